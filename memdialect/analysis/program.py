@@ -273,7 +273,9 @@ class Program:
     def _wants_static_size(self, memref: SSAValue) -> bool:
         op, space = memref.owner, memref_type(memref).memory_space
         assert isinstance(op, Operation)
-        is_fixed_memory = self.pool_like(space) is not None or OFFSET in op.attributes
+        # `mem-assign-addresses` declares a bare pool for a space that had none.
+        is_described = (pool := self.pool_like(space)) and pool != Pool(pool.name, pool.space)
+        is_fixed_memory = is_described or OFFSET in op.attributes
         return is_fixed_memory or not self.has_heap(space) or bool(self.execution.kernel_of(op))
 
     @cached_property

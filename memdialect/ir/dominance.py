@@ -41,7 +41,9 @@ class Dominance:
         return self.dominates(block, outer.parent)
 
     def dominates(self, first: Block, second: Block) -> bool:
-        """Dominance of blocks of one region. An unreachable one is dominated only by itself."""
+        """Dominance of blocks of one region. Only itself and the entry dominate a dead block."""
+        if first.prev_block is None:
+            return True
         if (region := region_of(first)) not in self._regions:
             self._regions[region] = _subtrees(region)
         spans = self._regions[region]

@@ -221,3 +221,9 @@ def test_inputs_and_outputs_may_lie_in_a_pool_with_a_base():
     source = program("mem.pool @sram capacity 1024 base 4096" + MODEL)
     planned = plan(source, "arena=global workspace-io=true")
     assert re.findall(r'role = "(\w+)", pool = "sram"', planned) == ["input", "output"]
+
+
+def test_a_private_function_that_nothing_calls_is_named_as_such():
+    text = "func.func private @unused() -> $T {\n new a\n return %a : $T\n}"
+    error = refused(text, "arena=global", "the caller's to free")
+    assert "nothing calls @unused" in str(error)

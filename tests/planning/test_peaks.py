@@ -187,3 +187,93 @@ def test_a_static_arena_is_not_held_beside_later_dynamic_buffers():
     result, reference = run(plan(source)), run(source)
     assert result.output == reference.output
     assert result.peak <= reference.peak
+
+
+def test_a_static_arena_is_not_held_beside_the_one_size_that_is_large():
+    # With equal unknowns the peak is where the first is live twice, beside the static buffer.
+    body = f"""{temporary("t", 8)}
+    %g = memref.get_global @sizes : memref<2xindex>
+    %m = memref.load %g[%c0] : memref<2xindex>
+    %da = memref.alloc(%m) : $D
+    %db = memref.alloc(%m) : $D
+    fill da 1
+    mix da db
+    {temporary("s")}
+    show da
+    show db
+    memref.dealloc %da : $D
+    memref.dealloc %db : $D
+    %n = memref.load %g[%c1] : memref<2xindex>
+    %dc = memref.alloc(%n) : $D
+    fill dc 1
+    show dc
+    memref.dealloc %dc : $D"""
+    declared = "memref.global @sizes : memref<2xindex> = dense<[4, 2000]>\n"
+    source = program(declared + function("@main()", body))
+    result, reference = run(plan(source)), run(source)
+    assert (result.output, result.peak) == (reference.output, 8000)
+
+
+def test_the_pool_that_placement_declares_does_not_make_a_guess_worth_taking():
+    assert run(plan("mem.pool @default\n" + fault("clamped_size"))).peak == 32
+
+
+def test_a_block_may_hold_buffers_that_follow_an_endless_loop():
+    body = f"""{temporary("a")}
+    cf.br ^again
+    ^again:
+    {temporary("b")}
+    %status = arith.constant 0 : i32
+    func.call @exit(%status) : (i32) -> ()
+    cf.br ^again
+    ^dead:
+    new p
+    fill p 1
+    %go = arith.cmpi ult, %c1, %c2 : index
+    %r = scf.if %go -> $T {{
+      scf.yield %p : $T
+    }} else {{
+      new q
+      mix p q
+      scf.yield %q : $T
+    }}
+    show r
+    cf.br ^end
+    ^end:
+    show p"""
+    source = program("func.func private @exit(i32)\n" + function("@main()", body))
+    assert run(plan(source)).output == run(source).output
+
+
+def test_slots_are_not_held_beside_an_allocation_that_is_dead_but_not_yet_freed():
+    big = "memref<640xi32>"
+    body = f"""%late = memref.alloc() : {big}
+    %always = arith.cmpi ult, %c1, %c2 : index
+    %freed = arith.select %always, %late, %given : {big}
+    %dl = memref.cast %late : {big} to $D
+    fill dl 1
+    show dl
+    new p
+    new q
+    fill p 1
+    fill q 2
+    %x, %y = scf.for %i = %c0 to %c3 step %c1 iter_args(%a = %p, %b = %q) -> ($T, $T) {{
+      new r
+      mix a r
+      memref.dealloc %a : $T
+      new s
+      mix b s
+      memref.dealloc %b : $T
+      scf.yield %r, %s : $T, $T
+    }}
+    show x
+    show y
+    memref.dealloc %x : $T
+    memref.dealloc %y : $T
+    memref.dealloc %freed : {big}"""
+    call = f"%given = memref.alloc() : {big}\nfunc.call @f(%given) : ({big}) -> ()"
+    source = program(function(f"@f(%given: {big})", body) + function("@main()", call))
+    source = source.replace("16xi32", "160xi32")  # Alignment must not hide one more slot.
+    result, reference = run(plan(source)), run(source)
+    assert result.output == reference.output
+    assert result.peak <= reference.peak

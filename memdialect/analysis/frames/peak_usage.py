@@ -69,7 +69,7 @@ class PeakUsage:
     The peak memory of each frame. `live` counts the bytes whose contents matter. `planned` counts
     the bytes that the lowered program takes: arenas with their padding, the stack, what stayed on
     the heap, and globals. With a `scale` it is an estimate for comparing plans: of one thread's
-    heap, at one level of any recursion.
+    heap, at one level of any recursion, where what was not planned counts until it is freed.
     """
 
     def __init__(self, frames: Frames, scale: int | None = None) -> None:
@@ -374,7 +374,7 @@ class PeakUsage:
                 first = block.find_ancestor_op_in_block(first) or block.last_op or first
             until_freed = HeldRange(self._dominance, first, [origin.op, *frees])
             held = intersect(held, until_freed.lifetime(aliases, timeline, self._dominance)) or held
-        if not is_planned and origin.kind is not OriginKind.FOREIGN:
+        if not (is_planned or self._heap_only) and origin.kind is not OriginKind.FOREIGN:
             # Liveness holds what an unknown op was given to the end of its region.
             held = intersect(timeline.lifetime(origin), held)
         yield LiveItem(origin.op, name, size and size * copies, held)

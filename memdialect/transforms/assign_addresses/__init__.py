@@ -79,6 +79,7 @@ class AssignAddressesPass(PlacingPass):
         check_can_be_placed(frames, self.is_typed(program))
         if self.is_typed(program):
             return Preserved.unless(mode == "alloc" and sink_own_blocks(frames))
+        grown = set[Frame]() if is_first_run else _forget_outgrown_offsets(frames)
         for frame in frames.all:
             for storage in frame.storages:
                 if is_first_run and storage.op.position is not None:
@@ -108,7 +109,7 @@ class AssignAddressesPass(PlacingPass):
         is_static = all(s.size is not None for frame in frames.all for s in frame.storages)
         for frame, layout in placer.layouts.items():
             _write_layout(layout)
-            self._place_dynamic(frames, frame, layout)
+            self._place_dynamic(frames, frame, layout, frame in grown)
         _declare_pools(op, frames)
         # Dynamic storage has been replaced, and shared memory may have got a new name.
         is_replaced = not is_static or any(pool.workgroup for pool in frames.pools.by_name.values())
@@ -153,8 +154,13 @@ class AssignAddressesPass(PlacingPass):
         elif mode == "stack":
             attributes[ON_STACK] = UnitAttr()
 
-    def _place_dynamic(self, frames: Frames, frame: Frame, layout: FrameLayout) -> None:
-        pending = {s.op: s for s in frame.storages if s.size is None and s.op.position is None}
+    def _place_dynamic(
+        self, frames: Frames, frame: Frame, layout: FrameLayout, has_grown: bool
+    ) -> None:
+        dynamic = [storage for storage in frame.storages if storage.size is None]
+        # What lay above the old static storage of the frame's arena has to clear the new too.
+        restacks = has_grown and not any(PINNED in s.op.attributes for s in dynamic)
+        pending = {s.op: s for s in dynamic if s.op.position is None or (restacks and not s.arena)}
         leaders = run_leaders(list(pending))
         runs: dict[tuple[AllocOp, str, Attribute | None], dict[AllocOp, Lifetime]] = {}
         for op, storage in pending.items():
@@ -199,6 +205,18 @@ class AssignAddressesPass(PlacingPass):
             for old, storage in placed.items():
                 Rewriter.replace_op(old, [], [storage])
                 storage.name_hint = old.storage.name_hint
+
+
+def _forget_outgrown_offsets(frames: Frames) -> set[Frame]:
+    """The frames that have got storage since an earlier run. Their parents place them anew."""
+    grown: set[Frame] = set()
+    for frame in frames.all:
+        outgrown = [nested.op for nested in frame.nested if nested.frame in grown]
+        for op in (op for op in outgrown if FRAME_OFFSETS in op.attributes):
+            set_frame_offsets(op, {})
+        if outgrown or any(storage.op.position is None for storage in frame.storages):
+            grown.add(frame)
+    return grown
 
 
 def _take_bounds(program: Program) -> bool:

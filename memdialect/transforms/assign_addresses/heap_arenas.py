@@ -16,6 +16,10 @@ from memdialect.analysis.program import Program
 from memdialect.diagnostics import emit_remark
 from memdialect.dialect import AllocOp
 from memdialect.dialect.attributes import INPUT_PEAKS, bytes_by_space
+from memdialect.transforms.assign_addresses.independent_sizes import (
+    IndependentSizes,
+    has_independent_sizes,
+)
 from memdialect.transforms.common.rewriting import derived_from
 
 if TYPE_CHECKING:
@@ -88,6 +92,13 @@ def _costly_functions(program: Program, only_recursion: bool) -> dict[str, set[F
             allowed = recorded[function].get(space, peak) if function in recorded else peak
             if peak > (0 if function in unbounded else allowed):
                 found.setdefault(space, set()).add(function)
+    frames = program.get(Frames)
+    if not only_recursion and has_independent_sizes(frames):
+        sizes = IndependentSizes(frames)
+        for function in roots:
+            for space in bytes_by_space(function.op, INPUT_PEAKS[-1]):
+                if sizes.holds_idle_bytes(frames.of_function(function), Memory(space)):
+                    found.setdefault(space, set()).add(function)
     return found
 
 

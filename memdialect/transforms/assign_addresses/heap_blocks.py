@@ -1,7 +1,7 @@
 """
 Splits an arena on the heap into blocks that are allocated only while they are needed.
 
-One arena for a whole call is idle while other memory is in use: a callee's arena, the next live of
+One arena for a whole call is idle while other memory is in use: a callee's arena, the next level of
 a recursion, an allocation that was not planned. Where that would raise the input's peak, or the
 function never returns to free it, its storage is put in a few blocks that have the same peak
 as one block for each storage.
@@ -29,6 +29,10 @@ from memdialect.ir.cfg import block_order
 from memdialect.ir.ops import ancestor_in
 from memdialect.support.intervals import Lifetime
 from memdialect.support.units import align_up
+from memdialect.transforms.assign_addresses.independent_sizes import (
+    IndependentSizes,
+    has_independent_sizes,
+)
 
 _Bytes: TypeAlias = NDArray[np.float64]
 """A figure for each of `SCALES`, along the last axis."""
@@ -50,6 +54,7 @@ class HeapBlocks:
         self._usages = [PeakUsage(frames, scale) for scale in SCALES]
         self._dominance = frames.program.dominance
         self._unbounded_calls = unbounded_calls(frames.program)
+        self._independent = IndependentSizes(frames) if has_independent_sizes(frames) else None
         self._peaks: dict[Frame, _Bytes] = {}
         # How many allocations of a loop-carried buffer exist at once is only bounded, not known.
         self._is_exact = not any(
@@ -106,6 +111,11 @@ class HeapBlocks:
         slack = (self._peaks[frame] - live) * self._is_exact
         for call in (call for call in frame.function.calls if call in self._unbounded_calls):
             slack[slice(*frame.timeline.span(call))] = 0
+        if self._independent is not None:
+            for block in self._independent.unbounded(frame, self._memory):
+                steps = np.concatenate([np.arange(*span) for span in block.lifetime or [(0, 0)]])
+                beside = live[steps, 0]
+                slack[steps, 0] = np.minimum(slack[steps, 0], beside.max(initial=0) - beside)
         groups: dict[Hashable, list[Storage]] = {}
         for storage in sorted(storages, key=lambda each: each.lifetime):
             groups.setdefault(storage if storage.size is None else storage.pool, []).append(storage)

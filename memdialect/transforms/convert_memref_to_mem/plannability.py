@@ -436,6 +436,8 @@ class _Decision:
 def _advice_on(function: Function) -> str:
     if function.is_entry and function.callers:
         return f"leave @{function.name} out of entry= if only this module calls it"
+    if not (function.is_entry or function.callers or function.has_fixed_signature):
+        return f"nothing calls @{function.name}; name the entry points with entry= to remove it"
     return ""
 
 

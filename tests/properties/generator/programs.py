@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from tests.properties.generator import control, views
 from tests.properties.generator import kernels as k
+from tests.properties.generator.calls import note_public
 from tests.properties.generator.compounds import COMPOUNDS
 from tests.properties.generator.reasons import Reason, find_reasons
 from tests.properties.generator.statements import write_body
@@ -38,6 +39,10 @@ def build_program(recipe, *, with_neighbours=False):
     w.line("func.return")
     w.define("@main", "@main()")
     text = "\n".join([*module.definitions.values(), ""])
+    for callee in module.callees:
+        # With its calls left out as dead code, it is planned as an entry point is.
+        if f"call {callee.name}(" not in text:
+            note_public(module, callee)
     lines = tuple(text.count("\n", 0, text.index(f"{name} = ")) + 1 for name in names or ())
     suits_threads = "@usleep" in module.definitions and not module.nests_parallel_loops
     return Program(
