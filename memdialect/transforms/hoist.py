@@ -8,13 +8,14 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.control_flow import scope_region
+from memdialect.analysis.frames.dynamic_sizes import opens_block
 from memdialect.analysis.manager import Preserved
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import emit_remark
 from memdialect.dialect import AllocOp
 from memdialect.dialect.attributes import SPECULATIVE
 from memdialect.ir.interning import i64_attr
-from memdialect.ir.ops import nested_ops, op_name
+from memdialect.ir.ops import block_of, nested_ops, op_name
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.hoisting import Hoisting, HoistPoint
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
@@ -64,7 +65,8 @@ def _destination(program: Program, hoisting: Hoisting, storage: AllocOp) -> Hois
             f"this storage is allocated each time '{op_name(owner)}' runs its region: its size, "
             "or whether it is needed, is not known outside",
         )
-    return hoist_point
+    is_there = hoist_point == HoistPoint(block_of(storage), None) and opens_block(storage)
+    return None if is_there else hoist_point
 
 
 @dataclass

@@ -95,3 +95,20 @@ func.func @stays(%n: index, %c: i1, %sizes: memref<index>, %x: memref<?xi8>) {
   %late = mem.alloc %loaded : !mem.storage
   return
 }
+
+// A size is not computed again for storage that cannot move.
+// CHECK-LABEL: @opens_its_block
+// CHECK:      case 1 {
+// CHECK-NEXT: %first = mem.alloc %size
+func.func @opens_its_block(%n: index, %m: index, %c: i1) {
+  %size = arith.select %c, %n, %m : index
+  scf.index_switch %n
+  case 1 {
+    // expected-remark @+1 {{allocated each time 'scf.index_switch' runs its region}}
+    %first = mem.alloc %size : !mem.storage
+    scf.yield
+  }
+  default {
+  }
+  return
+}
