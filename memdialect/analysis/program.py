@@ -177,7 +177,7 @@ class Program:
         )
         return self._memory[function]
 
-    @property
+    @cached_property
     def has_shared_memory(self) -> bool:
         spaces = (space for function in self.functions for space in function.storage_spaces)
         return any(map(self.execution.is_workgroup_space, spaces))

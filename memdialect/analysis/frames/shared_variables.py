@@ -15,6 +15,7 @@ from memdialect.ir.gpu import workgroup_attributions
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import enclosing_ops, nested_ops, op_name
 from memdialect.support.graphs import reachable
+from memdialect.support.ordered_set import OrderedSet
 from memdialect.targets import Target
 
 PADDING = "the padding between shared variables"
@@ -37,14 +38,14 @@ class SharedVariable(NamedTuple):
 
 def shared_variables(program: Program) -> dict[Operation, list[SharedVariable]]:
     """By the op whose region is the kernel, with those of the functions that it calls."""
-    found: dict[Operation, dict[SharedVariable, None]] = {}
+    found: dict[Operation, OrderedSet[SharedVariable]] = {}
     for function in program.functions:
         for op in (function.op, *nested_ops(function.op)):
             if op.regions and (attributions := list(_attributions(program, op))):
-                found.setdefault(op, {}).update(dict.fromkeys(attributions))
+                found.setdefault(op, OrderedSet()).extend(attributions)
             if (variable := _taken_by(program, op)) is not None:
                 for kernel in _kernels_that_run(program, op):
-                    found.setdefault(kernel, {})[variable] = None
+                    found.setdefault(kernel, OrderedSet()).add(variable)
     return {kernel: _with_mbarriers_joined(kernel, list(each)) for kernel, each in found.items()}
 
 

@@ -15,10 +15,7 @@ from memdialect.analysis.frames.live_sets import Memory
 from memdialect.analysis.frames.peak_usage import PeakUsage
 from memdialect.analysis.program import Program
 from memdialect.dialect import LendOp
-from memdialect.dialect.attributes import (
-    INPUT_PEAKS,
-    set_bytes_by_space,
-)
+from memdialect.dialect.attributes import INPUT_PEAKS, set_bytes_by_space
 from memdialect.ir.attributes import integer
 from memdialect.ir.cfg import block_order, successors
 from memdialect.support.intervals import intersect, unite
@@ -153,10 +150,14 @@ Peaks: TypeAlias = dict[int, dict[str, Mapping[str, int]]]
 def record_input_peaks(program: Program) -> Peaks:
     """Note the peaks that the plan must not exceed, before the deallocs that define them go."""
     peaks: Peaks = {}
-    found_by_scale = {scale: input_peaks(program, scale) for scale in (SCALES[0], SCALES[-1])}
-    is_static = found_by_scale[SCALES[0]] == found_by_scale[SCALES[-1]]
+    is_static = all(
+        estimate(program, origin, SCALES[0]) == estimate(program, origin, SCALES[-1])
+        for function in program.functions
+        for origin in program.memory(function).aliases.all_origins
+        if origin.kind in (OriginKind.HEAP, OriginKind.STORAGE)
+    )
     for name, scale in zip(INPUT_PEAKS, SCALES[:1] if is_static else SCALES, strict=False):
-        found = found_by_scale.get(scale) or input_peaks(program, scale)
+        found = input_peaks(program, scale)
         peaks[scale] = {function.name: each.peak for function, each in found.items()}
         for function, (peak, total) in found.items():
             if lower := {space: size for space, size in peak.items() if size < total[space]}:
