@@ -1,10 +1,8 @@
 """From flags to an exit status: the input, the output, and what goes wrong outside the program."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import fields
 
 from memdialect.cli.driver import Driver, InternalError, Settings
@@ -13,11 +11,9 @@ from memdialect.cli.messages import Diagnostic, Sources, excerpt
 from memdialect.cli.pipeline import PipelineError, PipelineStep, parse_pipeline
 from memdialect.cli.runtime import call_with_deep_stack
 from memdialect.diagnostics import PlanError, write_file
-from memdialect.syntax import MAX_INPUT_BYTES
+from memdialect.syntax.reading import read_input
 
 _SUCCESS, _FAILURE, _USAGE, _INTERNAL = range(4)
-
-_BLOCK_BYTES = 1 << 24
 
 
 def run_command(argv: Sequence[str]) -> int:
@@ -49,7 +45,8 @@ def _transform(flags: argparse.Namespace) -> int:
             return status
     settings = Settings(**{each.name: getattr(flags, each.name) for each in fields(Settings)})
     name = "<stdin>" if flags.input == "-" else flags.input
-    driver = Driver(steps, settings, name, _read_input(flags.input, name))
+    data = read_input(None if flags.input == "-" else flags.input, name)
+    driver = Driver(steps, settings, name, data)
     try:
         output = call_with_deep_stack(driver.run)
     except InternalError as error:
@@ -58,29 +55,6 @@ def _transform(flags: argparse.Namespace) -> int:
     if output and (flags.output == "-" or not driver.failed):
         _write_output(flags.output, output)
     return _FAILURE if driver.failed else _SUCCESS
-
-
-def _read_input(path: str, name: str) -> bytes:
-    too_large = PlanError(None, f"'{name}' is over the limit of {MAX_INPUT_BYTES >> 30} GiB")
-    if path == "-" and not sys.stdin:
-        raise PlanError(None, "cannot read standard input: it is closed")
-    blocks: list[bytes] = []
-    try:
-        expected = 0 if path == "-" else os.path.getsize(path)
-        if expected > MAX_INPUT_BYTES:
-            raise too_large
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
-            if stream.isatty():
-                sys.stderr.write("(reading the terminal: Ctrl-D ends the input, Ctrl-C quits)\n")
-                return stream.read()
-            # A pipe does not say how long it is.
-            while block := stream.read(_BLOCK_BYTES if blocks else expected or _BLOCK_BYTES):
-                blocks.append(block)
-                if sum(map(len, blocks)) > MAX_INPUT_BYTES:
-                    raise too_large
-    except OSError as error:
-        raise PlanError(None, f"cannot read '{name}': {error.strerror or error}") from error
-    return b"".join(blocks)
 
 
 def _write_output(path: str, text: str) -> None:

@@ -3,6 +3,7 @@
 import os
 import re
 from array import array
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -12,7 +13,6 @@ from xdsl.ir import Operation
 from memdialect.diagnostics import Note, SourcePosition, source_position
 
 PROGRAM = "memdialect-opt"
-BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 _EXCERPT_WIDTH = 160
 _MESSAGE_WIDTH = 2000
@@ -82,7 +82,7 @@ class Sources:
             self._files[position.file] = _read_other_source(position.file)
         data = self._files[position.file]
         if position.file not in self._line_starts:
-            starts = array("q", [len(BYTE_ORDER_MARK) if data.startswith(BYTE_ORDER_MARK) else 0])
+            starts = array("q", [len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0])
             starts.extend(newline.end() for newline in re.finditer(b"\n", data))
             starts.append(len(data))
             self._line_starts[position.file] = starts

@@ -21,6 +21,7 @@ from memdialect.interpreter import ExecutionError, Machine, ProgramExit, registe
 from memdialect.ir.attributes import shape_of
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.syntax import ReadError, create_context, parse_module, verify_module
+from memdialect.syntax.reading import read_input
 from memdialect.syntax.verbatim import type_of
 
 __all__ = ["main"]
@@ -74,9 +75,9 @@ class RunCommand(xDSLRunMain):
                     return self.parse_chunk(stream, extension) or ModuleOp([])
             if self.args.frontend not in (None, "mlir"):
                 raise PlanError(None, f"there is no front end '{frontend}'")
-            self.sources[name] = Path(path).read_bytes() if path else sys.stdin.buffer.read()
         except OSError as error:
             raise PlanError(None, f"cannot read '{name}': {error.strerror or error}") from error
+        self.sources[name] = read_input(path or None, name)
         return parse_module(self.ctx, self.sources[name], name)
 
     def _arguments(self, machine: Machine, function: Operation) -> tuple[Any, ...]:

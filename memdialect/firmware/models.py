@@ -1,9 +1,7 @@
 """Reads a model as TOSA or linalg of static shapes, under symbols that no other model has."""
 
-import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -24,7 +22,8 @@ from memdialect.firmware.tflite import TensorFacts
 from memdialect.firmware.toolchain import FIX_SHAPES, GENERIC_FORM, run_passes
 from memdialect.ir.attributes import shape_of, text
 from memdialect.ir.ops import defining_name, defining_operands, nested_ops, op_name
-from memdialect.syntax import MAX_INPUT_BYTES, create_context, parse_module, print_module
+from memdialect.syntax import create_context, parse_module, print_module
+from memdialect.syntax.reading import decode, read_input
 
 
 @dataclass
@@ -43,14 +42,14 @@ class Model:
 
 def read_model(path: str, name: str) -> Model:
     """`path` holds a TFLite flatbuffer, or MLIR on tensors or on memrefs."""
-    data, tensors = _contents(path), dict[str, TensorFacts]()
+    data, tensors = read_input(path, path), dict[str, TensorFacts]()
     if tflite.is_tflite(data):
         data, tensors = tflite.convert(data, path)
     elif path.lower().endswith(".tflite"):
         raise PlanError(None, f"'{path}' is not a TFLite flatbuffer")
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise PlanError(None, f"'{path}' is in UTF-16; save it as UTF-8")
-    data = data.removeprefix(codecs.BOM_UTF8)
+    else:
+        # mlir-opt takes no byte order mark. Bytecode, which it does take, comes back as it was.
+        data = decode(data, f"'{path}'").encode("utf-8", "surrogateescape")
     module = parse_module(create_context(), run_passes(data, "", path, GENERIC_FORM), path)
     _refuse_leftovers(module, path)
     _rename_symbols(module, _entry(module, path), name)
@@ -59,15 +58,6 @@ def read_model(path: str, name: str) -> Model:
         module = parse_module(create_context(), inferred, path)
         _return_static_shapes(_entry(module, path))
     return Model(name, module, tensors)
-
-
-def _contents(path: str) -> bytes:
-    try:
-        if Path(path).stat().st_size <= MAX_INPUT_BYTES:
-            return Path(path).read_bytes()
-    except OSError as error:
-        raise PlanError(None, f"cannot read '{path}': {error.strerror or error}") from error
-    raise PlanError(None, f"'{path}' is over the limit of {MAX_INPUT_BYTES >> 30} GiB")
 
 
 def _entry(module: ModuleOp, path: str) -> FuncOp:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import pytest
 
-from memdialect.cli import command, flags, pipeline
+from memdialect.cli import flags, pipeline
 from memdialect.cli.opt import main
+from memdialect.syntax import reading
 from memdialect.transforms import get_all_passes
 from tests.cli.sample_passes import PASSES
 from tests.upstream import mlir_opt
@@ -180,7 +181,7 @@ def test_bad_input(opt, text, pipeline, message):
 
 @pytest.mark.parametrize("source", ["in.mlir", "-"])
 def test_the_limit_on_size(opt, monkeypatch, source):
-    monkeypatch.setattr(command, "MAX_INPUT_BYTES", len(PROGRAM))
+    monkeypatch.setattr(reading, "MAX_INPUT_BYTES", len(PROGRAM))
     assert opt(source).status == 0
     assert "over the limit" in opt(source, text=PROGRAM + " ").err
 
