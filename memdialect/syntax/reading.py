@@ -52,7 +52,8 @@ def read_input(path: str | None, name: str) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     """UTF-8 without its byte order mark. Other bytes become surrogate escapes."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or data[:4].count(0) == 2:
         raise ReadError(None, f"{name} is in UTF-16; save it as UTF-8")
     return data.decode("utf-8-sig", "surrogateescape")
 

@@ -68,7 +68,7 @@ def test_latin1_in_a_string_keeps_its_bytes():
     ("text", "message"),
     [
         (b"ML\xefR\x0dMLIR", "bytecode"),
-        (SAMPLE.encode("utf-16"), "UTF-16"),
+        *((SAMPLE.encode(name), "UTF-16") for name in ("utf-16", "utf-16-le", "utf-16-be")),
         (SAMPLE[:-3], "in.mlir:2:18: error: unexpected end of file"),
         ("\n foo.bar %x", "2:2: error: unknown op 'foo.bar'.*--mlir-print-op-generic"),
         (function("%g = memref.aloc()"), "did you mean 'memref.alloc'"),
