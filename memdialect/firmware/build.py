@@ -1,11 +1,8 @@
 """The steps from models to an object file, its header and its reports."""
 
 import re
-import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import chdir
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
@@ -26,6 +23,7 @@ from memdialect.reports.header import macro_stem
 from memdialect.syntax import create_context, parse_module, print_module
 from memdialect.targets import Pool, Target
 from memdialect.transforms.common.rewriting import rewrite_each
+from memdialect.transforms.report.sources import source_lines
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -67,11 +65,9 @@ class Build:
         module = parse_module(create_context(), self.files[source], source)
 
         self.progress("planning")
-        options = self._plan_options(target)
-        # The report quotes its input from the file, which must not be that of an earlier build.
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            Path(source).write_bytes(self.files[source])
-            plan = plan_module(module, **options)
+        plan = plan_module(module, **self._plan_options(target))
+        # A file of that name on disk is from an earlier build.
+        plan = replace(plan, source_lines=source_lines(plan, self.files))
         plan = without_placeholders(plan, streams)
         forward_uncut_calls(module, streams)
 

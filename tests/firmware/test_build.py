@@ -153,6 +153,15 @@ def test_text_with_an_open_batch_and_state(tmp_path):
     assert run_on_host(tmp_path, ["main.c", "total.o"], rows.tobytes()) == rows.sum(0).tobytes()
 
 
+def test_the_report_quotes_this_build_and_not_an_earlier_one():
+    Path("total.mlir").write_text(ACCUMULATE)
+    Path("total.bufferized.mlir").write_text("// stale\n" * 100)
+    build("total.mlir")
+    page = Path("total.html").read_text()
+    assert "func.func @total(" in page
+    assert "// stale" not in page
+
+
 def test_the_header_gives_the_quantization(tmp_path):
     net = Graph()
     x = net.tensor([1, 6], [0.1], -7)

@@ -1,7 +1,8 @@
 """The lines of the input that a plan points at."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from io import BytesIO
 
 from memdialect.diagnostics import SourcePosition
 from memdialect.reports.plan import Plan, SourceLine
@@ -11,12 +12,13 @@ _PROGRAMS = (".mlir", ".xdsl")
 _WIDTH = 200
 
 
-def source_lines(plan: Plan) -> tuple[SourceLine, ...]:
-    """Read the lines at the positions of a plan, from those files that can be read."""
+def source_lines(plan: Plan, unsaved: Mapping[str, bytes] | None = None) -> tuple[SourceLine, ...]:
+    """Read the lines at the positions of a plan, from `unsaved` or else from readable files."""
     wanted: dict[str, set[int]] = {}
     for position in filter(None, _positions(plan)):
         wanted.setdefault(position.file, set()).add(position.line)
-    return tuple(line for file in sorted(wanted) for line in _read(file, wanted[file]))
+    texts = unsaved or {}
+    return tuple(line for f in sorted(wanted) for line in _read(f, texts.get(f), wanted[f]))
 
 
 def _positions(plan: Plan) -> Iterator[SourcePosition | None]:
@@ -31,11 +33,11 @@ def _positions(plan: Plan) -> Iterator[SourcePosition | None]:
             yield from (buffer.first_use for buffer in block.buffers)
 
 
-def _read(file: str, numbers: set[int]) -> Iterator[SourceLine]:
-    if not file.endswith(_PROGRAMS) or not os.path.isfile(file):
+def _read(file: str, data: bytes | None, numbers: set[int]) -> Iterator[SourceLine]:
+    if data is None and not (file.endswith(_PROGRAMS) and os.path.isfile(file)):
         return
     try:
-        with open(file, "rb") as stream:
+        with open(file, "rb") if data is None else BytesIO(data) as stream:
             for number, line in enumerate(stream, 1):
                 if number in numbers:
                     text = line.strip()[: 4 * _WIDTH + 4].decode("utf-8-sig", "replace")
