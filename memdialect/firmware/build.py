@@ -8,7 +8,6 @@ from typing import Literal
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.program import Program
 from memdialect.api import PlanOptions, plan_module
 from memdialect.diagnostics import PlanError
 from memdialect.firmware.cmsis_nn import CmsisKernels
@@ -16,13 +15,11 @@ from memdialect.firmware.header import build_header
 from memdialect.firmware.models import Model, read_model
 from memdialect.firmware.streams import forward_uncut_calls, make_stream, without_placeholders
 from memdialect.firmware.toolchain import BUFFERIZE, DECOMPOSE, GENERIC_FORM, Processor, run_passes
-from memdialect.firmware.weights import FoldRearrangedConstant
-from memdialect.ir.ops import nested_ops
+from memdialect.firmware.weights import fold_constants
 from memdialect.reports import Plan, to_html, to_text
 from memdialect.reports.header import macro_stem
 from memdialect.syntax import create_context, parse_module, print_module
 from memdialect.targets import Pool, Target
-from memdialect.transforms.common.rewriting import rewrite_each
 from memdialect.transforms.report.sources import source_lines
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -120,5 +117,5 @@ def _joined(models: list[Model]) -> ModuleOp:
 def _bufferized(module: ModuleOp) -> bytes:
     text = run_passes(print_module(module).encode(), DECOMPOSE, "the model", GENERIC_FORM)
     module = parse_module(create_context(), text)
-    rewrite_each(nested_ops(module), FoldRearrangedConstant(Program(module, Target()).sizes))
+    fold_constants(module)
     return run_passes(print_module(module).encode(), BUFFERIZE, "the model")

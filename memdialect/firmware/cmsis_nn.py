@@ -10,12 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.program import Program
 from memdialect.firmware.layers import CONVOLUTIONS, Layer, NotALayer, match_layer
 from memdialect.firmware.models import Model
 from memdialect.firmware.snippets import splice
+from memdialect.firmware.weights import fold_constants
 from memdialect.ir.ops import nested_ops, op_name
-from memdialect.targets import Behaviour, Target
+from memdialect.support.units import align_up
+from memdialect.targets import Behaviour
 
 _WITH_HELIUM = ("cortex-m52", "cortex-m55", "cortex-m85")
 _HELIUM_BLOCK_CHANNELS = 124
@@ -45,11 +46,11 @@ class CmsisKernels:
         """For each convolution that stays a loop nest, why."""
 
     def replace_layers(self, model: Model) -> None:
-        sizes = Program(model.module, Target()).sizes
+        fold_constants(model.module)
         convolutions = [op for op in nested_ops(model.module) if op_name(op) in CONVOLUTIONS]
         for number, op in enumerate(convolutions):
             try:
-                layer = match_layer(op, sizes)
+                layer = match_layer(op)
             except NotALayer as reason:
                 self.left.append(f"layer {number} of {model.name} stays a loop nest: {reason}")
             else:
@@ -79,11 +80,11 @@ class CmsisKernels:
         if not layer.is_depthwise:
             if taps == 1 and is_dense:
                 return 0
-            return 4 * _rounded_up(taps * channels, 16 if self._has_helium else 4)
+            return 4 * align_up(taps * channels, 16 if self._has_helium else 4)
         is_optimized = is_dense and channels == filters
         if self._has_helium:
             # One input channel is run as an ordinary convolution, on a transposed filter.
-            transposed = 4 * _rounded_up(taps, 16) + taps * filters if channels == 1 else 0
+            transposed = 4 * align_up(taps, 16) + taps * filters if channels == 1 else 0
             return max(transposed, 4 * _HELIUM_BLOCK_CHANNELS * taps if is_optimized else 0)
         is_3x3 = layer.kernel == (3, 3) and max(layer.padding) <= 1
         return 2 * taps * channels if is_optimized and not is_3x3 else 0
@@ -134,10 +135,6 @@ class CmsisKernels:
         layer.output.replace_all_uses_with(output)
         for op in reversed(layer.ops):
             Rewriter.erase_op(op)
-
-
-def _rounded_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
 
 
 def _global(name: str, values: NDArray[np.integer]) -> str:

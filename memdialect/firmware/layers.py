@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import TensorType, i8
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.hints import isa
 
-from memdialect.analysis.sizes.type_sizes import Sizes
 from memdialect.firmware.weights import constant_elements
 from memdialect.ir.attributes import integer, integers, shape_of
 from memdialect.ir.ops import defining_name, defining_operands, op_name
@@ -67,20 +66,18 @@ class NotALayer(Exception):
     """A convolution that an int8 kernel would not compute exactly. The message says why."""
 
 
-def match_layer(convolution: Operation, sizes: Sizes) -> Layer:
+def match_layer(convolution: Operation) -> Layer:
     source, weights, bias, input_zero_point, weight_zero_point = convolution.operands
     if not (_is_int8(source) and _is_int8(weights)):
         raise NotALayer("it is not int8")
     if shape_of(source.type)[0] != 1 or min(shape_of(source.type)) < 1:
         raise NotALayer("its input is not one image of a fixed size")
-    if _constant(weight_zero_point, sizes).any():
+    if _constant(weight_zero_point).any():
         raise NotALayer("its weights have a zero point")
     rescale = _only_user(convolution, "tosa.rescale")
     if rescale is None or not _is_int8(rescale.results[0]):
         raise NotALayer("its sums are not just rescaled to int8")
-    multipliers, shifts, sum_zero_point, output_zero_point = (
-        _constant(operand, sizes) for operand in rescale.operands[1:]
-    )
+    multipliers, shifts, sum_zero_point, output_zero_point = map(_constant, rescale.operands[1:])
     if sum_zero_point.any() or not _rounds_as_tflite(rescale, shifts):
         raise NotALayer("it does not round as TFLite does")
 
@@ -95,17 +92,17 @@ def match_layer(convolution: Operation, sizes: Sizes) -> Layer:
     channels = shape_of(rescale.results[0].type)[3]
     return Layer(
         ops=(convolution, rescale, clamp) if clamp else (convolution, rescale),
-        input=_untrimmed(source, stride, Extents(bottom, right), sizes),
+        input=_untrimmed(source, stride, Extents(bottom, right)),
         is_depthwise=is_depthwise,
         kernel=kernel,
         stride=stride,
         dilation=dilation,
         padding=Extents(top, left),
-        input_zero_point=int(_constant(input_zero_point, sizes)[0]),
+        input_zero_point=int(_constant(input_zero_point)[0]),
         output_zero_point=int(output_zero_point[0]),
         activation=(-128 if low is None else low, 127 if high is None else high),
-        filter=_constant(weights, sizes),
-        bias=np.broadcast_to(_constant(bias, sizes), channels),
+        filter=_constant(weights),
+        bias=np.broadcast_to(_constant(bias), channels),
         multipliers=np.broadcast_to(multipliers, channels),
         shifts=np.broadcast_to(_FRACTION_BITS - shifts.astype("<i4"), channels),
     )
@@ -124,11 +121,9 @@ def _only_user(op: Operation, name: str) -> Operation | None:
     return user if user and op_name(user) == name and user.parent is op.parent else None
 
 
-def _constant(value: SSAValue, sizes: Sizes) -> NDArray[np.integer]:
+def _constant(value: SSAValue) -> NDArray[np.integer]:
     """The elements of a constant tensor, in a row."""
-    while defining_name(value) == "tosa.reshape":
-        value = defining_operands(value)[0]
-    if (elements := constant_elements(value, sizes)) is None:
+    if (elements := constant_elements(value)) is None:
         raise NotALayer("its weights or quantization are not constants in the file")
     return elements.ravel()
 
@@ -144,7 +139,7 @@ def _rounds_as_tflite(rescale: Operation, shifts: NDArray[np.integer]) -> bool:
     return bool(scale32) and not any(unsigned) and ("DOUBLE_ROUND" in mode or is_same)
 
 
-def _untrimmed(source: SSAValue, stride: Extents, padding_after: Extents, sizes: Sizes) -> SSAValue:
+def _untrimmed(source: SSAValue, stride: Extents, padding_after: Extents) -> SSAValue:
     """The converter slices off the last rows that a stride skips. A kernel just leaves them."""
     while defining_name(source) == "tosa.slice":
         whole, start, _ = defining_operands(source)
@@ -153,7 +148,7 @@ def _untrimmed(source: SSAValue, stride: Extents, padding_after: Extents, sizes:
             n == 0 or (0 < n < step and not after)
             for n, step, after in zip(cut, stride, padding_after, strict=True)
         )
-        if batch or channels or not is_skipped or _constant(start, sizes).any():
+        if batch or channels or not is_skipped or _constant(start).any():
             break
         source, padding_after = whole, Extents(*np.add(padding_after, cut).tolist())
     return source

@@ -1,7 +1,5 @@
 """Rearranges constant tensors while building, so that no call does it in RAM."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import (
@@ -17,11 +15,19 @@ from xdsl.utils.hints import isa
 
 from memdialect.analysis.sizes.type_sizes import Sizes
 from memdialect.ir.attributes import integer, integers, shape_of
-from memdialect.ir.ops import op_name
+from memdialect.ir.ops import nested_ops, op_name
+from memdialect.targets import DataLayout, Target
+from memdialect.transforms.common.rewriting import rewrite_each
 from memdialect.transforms.pack_constants.initializers import UnknownBytes, initial_bytes
 
+_SIZES = Sizes(Target(), DataLayout())
 
-def constant_elements(value: SSAValue, sizes: Sizes) -> NDArray[np.integer] | None:
+
+def fold_constants(module: Operation) -> None:
+    rewrite_each(nested_ops(module), FoldRearrangedConstant())
+
+
+def constant_elements(value: SSAValue) -> NDArray[np.integer] | None:
     """The elements of a TOSA constant, each as the signed integer with its bits."""
     owner = value.owner
     if not isinstance(owner, Operation) or op_name(owner) not in ("tosa.const", "tosa.const_shape"):
@@ -32,26 +38,23 @@ def constant_elements(value: SSAValue, sizes: Sizes) -> NDArray[np.integer] | No
     if (bits := getattr(type_.element_type, "bitwidth", None)) not in (8, 16, 32, 64):
         return None
     try:
-        data = initial_bytes(values, MemRefType(type_.element_type, type_.shape), sizes, {})
+        data = initial_bytes(values, MemRefType(type_.element_type, type_.shape), _SIZES, {})
     except UnknownBytes:
         return None
     return data.view(f"<i{bits // 8}").reshape(type_.get_shape())
 
 
-@dataclass
 class FoldRearrangedConstant(RewritePattern):
     """
     Folds a reshape, transpose, reverse or pad of a constant. The decomposition of a transposed
     convolution does all four to its filter, and MLIR folds only some.
     """
 
-    sizes: Sizes
-
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         name = op_name(op)
         if name not in ("tosa.reshape", "tosa.transpose", "tosa.reverse", "tosa.pad"):
             return
-        found = (constant_elements(operand, self.sizes) for operand in op.operands)
+        found = map(constant_elements, op.operands)
         operands, type_ = [each for each in found if each is not None], op.results[0].type
         if len(operands) < len(op.operands) or not isa(type_, TensorType[AnyDenseElement]):
             return
