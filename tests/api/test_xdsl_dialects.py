@@ -9,6 +9,7 @@ from xdsl.transforms import get_all_passes
 from memdialect import Behaviour, Control, Target, plan_module
 from memdialect.syntax import create_context, parse_module, print_module
 from tests import upstream
+from tests.stencils import smoothing
 
 
 def lowered(text, pipeline=""):
@@ -157,41 +158,16 @@ def test_pointers_into_buffers():
     assert planned_bytes(lowered(stored, lower), arena="global") == 64
 
 
-def stencil_step(source, target, low, high):
-    """The sum of two neighbours, in a temporary whose indices start at `low`."""
-    wide, narrow = (f"!stencil.temp<[{low - n},{high + n}]xf64>" for n in (1, 0))
-    return f"""
-      %{target}0 = stencil.apply(%{target}_in = %{source} : {wide}) -> ({narrow}) {{
-        %l = stencil.access %{target}_in[-1] : {wide}
-        %r = stencil.access %{target}_in[1] : {wide}
-        %s = arith.addf %l, %r : f64
-        stencil.return %s : f64
-      }}
-      %{target} = stencil.buffer %{target}0 : {narrow} -> {narrow}"""
-
-
 def test_stencil_temporaries_with_negative_offsets():
-    field = "!stencil.field<[0,16]xf64>"
-    last = stencil_step("c", "d", 4, 12).rpartition("%d = ")[0]
-    module = lowered(
-        f"""
-        func.func @smooth(%x: {field}, %y: {field}) {{
-          %t = stencil.load %x : {field} -> !stencil.temp<[0,16]xf64>
-          {stencil_step("t", "a", 1, 15)} {stencil_step("a", "b", 2, 14)}
-          {stencil_step("b", "c", 3, 13)} {last}
-          stencil.store %d0 to %y(<[4], [12]>) : !stencil.temp<[4,12]xf64> to {field}
-          func.return
-        }}""",
-        "convert-stencil-to-ll-mlir",
-    )
+    module = lowered(smoothing(0, 16), "convert-stencil-to-ll-mlir")
     assert "offset: -3" in print_module(module)
     assert planned_bytes(module) == 8 * (14 + 12)
     main = """
       func.func @main() {
-        %one = arith.constant 1.0 : f64
+        %three = arith.constant 3.0 : f64
         %x = memref.alloca() : memref<16xf64>
         %y = memref.alloca() : memref<16xf64>
-        linalg.fill ins(%one : f64) outs(%x : memref<16xf64>)
+        linalg.fill ins(%three : f64) outs(%x : memref<16xf64>)
         func.call @smooth(%x, %y) : (memref<16xf64>, memref<16xf64>) -> ()
         affine.for %i = 4 to 12 {
           %v = affine.load %y[%i] : memref<16xf64>
@@ -200,7 +176,7 @@ def test_stencil_temporaries_with_negative_offsets():
         func.return
       }"""
     functions = print_module(module).partition("{")[2].rpartition("}")[0]
-    assert upstream.run(functions + main).split() == ["16"] * 8
+    assert upstream.run(functions + main).split() == ["756030"] * 8
 
 
 @pytest.mark.parametrize("argument", ["!acc.lane", "memref<8xi8>"])

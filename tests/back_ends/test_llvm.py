@@ -9,6 +9,7 @@ from memdialect.syntax import print_module
 from tests import upstream
 from tests.back_ends.pipelines import TO_LLVM, run_through_llvm, xdsl_opt
 from tests.interpreter.harness import interpret, placed, transformed
+from tests.stencils import smoothing
 
 TRAPS = Path(__file__).parents[1] / "planning" / "programs" / "traps"
 
@@ -83,28 +84,7 @@ def test_a_size_that_a_pointer_has_lost_is_an_error():
         transformed(text, "mem-lower-for-xdsl")
 
 
-def stencil_step(source, target, low, high):
-    wide, narrow = (f"!stencil.temp<[{low - n},{high + n}]xf64>" for n in (1, 0))
-    return f"""
-      %{target}0 = stencil.apply(%{target}_in = %{source} : {wide}) -> ({narrow}) {{
-        %l = stencil.access %{target}_in[-1] : {wide}
-        %r = stencil.access %{target}_in[1] : {wide}
-        %p = arith.mulf %l, %l : f64
-        %s = arith.subf %p, %r : f64
-        stencil.return %s : f64
-      }}
-      %{target} = stencil.buffer %{target}0 : {narrow} -> {narrow}"""
-
-
-FIELD = "!stencil.field<[-4,8]xf64>"
-STENCIL = f"""
-func.func @smooth(%x: {FIELD}, %y: {FIELD}) {{
-  %t = stencil.load %x : {FIELD} -> !stencil.temp<[-4,8]xf64>
-  {stencil_step("t", "a", -3, 7)} {stencil_step("a", "b", -2, 6)} {stencil_step("b", "c", -1, 5)}
-  {stencil_step("c", "d", 0, 4).rpartition("%d = ")[0]}
-  stencil.store %d0 to %y(<[0], [4]>) : !stencil.temp<[0,4]xf64> to {FIELD}
-  func.return
-}}"""
+STENCIL = smoothing(-4, 8)
 STENCIL_MAIN = """
 func.func @main() {
   %x = memref.alloca() : memref<12xf64>
