@@ -1,10 +1,8 @@
-"""Parsing attributes, types, locations and aliases: xDSL's parser, with fixes and a cache."""
+"""Parsing attributes and types: xDSL's parser, with fixes and a cache."""
 
 import math
 import re
-from collections.abc import Callable
-from functools import cached_property
-from typing import TypeVar, cast
+from typing import cast
 
 from typing_extensions import override
 from xdsl.context import Context
@@ -13,14 +11,9 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     AnyFloat,
     DenseResourceAttr,
-    DictionaryAttr,
-    FileLineColLoc,
     FloatAttr,
-    FusedLoc,
     IndexType,
-    IntAttr,
     IntegerAttr,
-    LocationAttr,
     MemRefLayoutAttr,
     MemRefType,
     NoneAttr,
@@ -43,15 +36,13 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, TypeAttribute
 from xdsl.ir.affine import AffineMap, AffineSet
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.hints import isa
 from xdsl.utils.mlir_lexer import MLIRTokenKind as Kind
 
 from memdialect.ir.foreign_layout import ForeignLayoutAttr
 from memdialect.syntax.affine_text import read_map, read_set
+from memdialect.syntax.alias_reader import AliasReader
 from memdialect.syntax.dialects import UPSTREAM_DIALECTS
-from memdialect.syntax.lexer import COMMENT, STRING, SUFFIX, escape_bytes, quote_if_needed
-from memdialect.syntax.limits import MAX_INPUT_BYTES, MAX_NESTING
-from memdialect.syntax.locations import range_location
+from memdialect.syntax.lexer import COMMENT, STRING, quote_if_needed
 from memdialect.syntax.nvgpu_types import normalized_nvgpu_type
 from memdialect.syntax.token_reader import TokenReader
 from memdialect.syntax.verbatim import (
@@ -63,17 +54,12 @@ from memdialect.syntax.verbatim import (
 )
 from memdialect.syntax.writer import attribute_text
 
-_T = TypeVar("_T")
-
 # Text that is likely to be one whole type or dictionary, to look up before reading it.
 _TYPE_TEXT = re.compile(r"\w++(?:<(?:->|[^<>\n]|<(?:->|[^<>\n]){0,200}+>){0,200}+>)?", re.ASCII)
 _DICTIONARY_TEXT = re.compile(r"\{[^{}\n]{0,600}+\}")
 
 _DENSE = re.compile(rf'dense\s*+<\s*+(?:({STRING})\s*+|((?:[^>/"]++|{COMMENT}|{STRING})*+))>')
 _SPACE = re.compile(rf"(?:\s++|{COMMENT})++")
-_ALIAS_USE = re.compile(rf"{STRING}|([#!][\w$-]++)(?![.<])", re.ASCII)
-_LOCATION_ALIAS = re.compile(rf"{COMMENT}|{STRING}|(#{SUFFIX})\s*+=\s*+(?=loc\b)", re.ASCII)
-_NOT_UTF8 = re.compile("[\udc80-\udcff]+")
 _SPACE_OUTSIDE_STRINGS = re.compile(rf"({STRING})|\s+")
 
 _LLVM_TYPES = ("!llvm.ptr<", "!llvm.array<", "!llvm.struct<", "!llvm.func<")
@@ -81,34 +67,14 @@ _EXACT_ELEMENTS = (i1, i8, i16, i32, i64, IndexType(), f32, f64)
 _MOST_DECODED_ELEMENTS = 100
 
 
-class AttributeReader(TokenReader):
-    """Parses attributes and types without loss, and limits their nesting and alias expansion."""
+class AttributeReader(AliasReader):
+    """Parses attributes and types without loss."""
 
     def __init__(self, ctx: Context, text: str, name: str) -> None:
         super().__init__(ctx, text, name)
-        self.resources: dict[str, Attribute] = {}
         self._types: dict[str, TypeAttribute] = {}
         self._dictionaries: dict[str, dict[str, Attribute]] = {}
         self._attributes: dict[str, Attribute] = {}
-        self._depth = 0
-        # An alias hides nesting and size from its use, so both are recorded for each alias.
-        self._deepest = self._expansion = 0
-        self._alias_measures: dict[str, tuple[int, int]] = {}
-        self._defined_early: dict[int, int] = {}
-
-    def _nested(self, read: Callable[[], _T]) -> _T:
-        self._depth += 1
-        if self._depth > self._deepest:
-            self._check_depth(self._depth)
-        try:
-            return read()
-        finally:
-            self._depth -= 1
-
-    def _check_depth(self, depth: int) -> None:
-        self._deepest = max(self._deepest, depth)
-        if depth > MAX_NESTING:
-            self.raise_error(f"attribute or type is nested more than {MAX_NESTING} levels deep")
 
     def _ended_at(self, end: int) -> bool:
         """Whether the last token read ended at `end`."""
@@ -297,49 +263,6 @@ class AttributeReader(TokenReader):
             self.raise_error("a dense_resource needs a shaped type")
         return DenseResourceAttr.from_params(key, kind)
 
-    @override
-    def _parse_file_metadata_dictionary(self) -> None:
-        def read_entries(into: dict[str, Attribute], level: int, opener: str, closer: str) -> None:
-            def entry() -> None:
-                start, key = self.pos, quote_if_needed(self.parse_identifier_or_str_literal())
-                if level == 0 and key not in ("dialect_resources", "external_resources"):
-                    self.raise_error(f"unknown section '{key}' of file metadata", start)
-                self.require(":")
-                if level < 2:
-                    earlier = into.get(key)
-                    inner = dict(earlier.data) if isinstance(earlier, DictionaryAttr) else {}
-                    read_entries(inner, level + 1, "{", "}")
-                    into[key] = DictionaryAttr(inner)
-                elif self.token.text in ('"', "true", "false"):
-                    value = self.advance()
-                    into[key] = VerbatimAttr(
-                        Excerpt(self.source, value.start, value.end, NoneAttr())
-                    )
-                else:
-                    self.fail_expecting("a string")
-
-            self.bracketed(opener, entry, closer)
-
-        read_entries(self.resources, 0, "{-#", "#-}")
-
-    def angled_text(self) -> str:
-        """The text of the `<...>` that comes next, with the aliases in it expanded."""
-        if not self.at("<"):
-            self.fail_expecting("'<'")
-        return self._angled_text(self.pos)
-
-    def _angled_text(self, start: int) -> str:
-        end = self._raw_scan_balanced(start + 1) + 1
-
-        def expand(match: re.Match[str]) -> str:
-            if match[1] not in self.attribute_aliases:
-                return match[0]
-            return attribute_text(self._alias(match[1]))
-
-        text = _ALIAS_USE.sub(expand, self.source[start:end])
-        self.jump(end)
-        return _NOT_UTF8.sub(escape_bytes, text)
-
     def _read_unparsed(self, kind: Attribute | None = None) -> Attribute:
         text = self.advance().text
         if text == "distinct":
@@ -393,87 +316,6 @@ class AttributeReader(TokenReader):
             if text.startswith("#arith."):
                 self.raise_error(f"invalid flags in {text[:80]}")
         return (VerbatimType if is_type else VerbatimAttr)(Excerpt.of(text))
-
-    @override
-    def _parse_alias_def(self) -> None:
-        if (end := self._defined_early.get(self.pos)) is not None:
-            self.jump(end)
-            return
-        name = self.advance()
-        if name.text in self.attribute_aliases or "." in name.text:
-            self.raise_error(f"cannot define the alias '{name.text}' here", name.start)
-        self.require("=")
-        outer = self._deepest, self._expansion
-        self._deepest, self._expansion = self._depth, 0
-        value = self.parse_type() if name.text[0] == "!" else self.parse_attribute()
-        self.attribute_aliases[name.text] = value
-        self._alias_measures[name.text] = (
-            self._deepest - self._depth - 1,
-            self._expansion + self.pos - name.start,
-        )
-        self._deepest, self._expansion = outer
-
-    @cached_property
-    def _location_aliases(self) -> dict[str, int]:
-        matches = _LOCATION_ALIAS.finditer(self.source)
-        return {match[1]: match.start() for match in matches if match[1]}
-
-    def _alias(self, name: str) -> Attribute:
-        if name not in self.attribute_aliases:
-            # MLIR defines the aliases of locations at the end of the file.
-            if (definition := self._location_aliases.pop(name, None)) is None:
-                self.raise_error(f"undefined alias '{name}'")
-            resume = self.pos
-            self.jump(definition)
-            self._parse_alias_def()
-            self._defined_early[definition] = self.pos
-            self.jump(resume)
-        depth, size = self._alias_measures.get(name, (0, 0))
-        self._check_depth(self._depth + depth)
-        self._expansion += size
-        if self._expansion > MAX_INPUT_BYTES:
-            self.raise_error(f"aliases expand to more than {MAX_INPUT_BYTES >> 30} GiB")
-        return self.attribute_aliases[name]
-
-    @override
-    def parse_optional_location(self) -> LocationAttr | None:
-        if not self.accept("loc"):
-            return None
-        self.require("(")
-        location = self._read_location()
-        self.require(")")
-        return location
-
-    @override
-    def _parse_location(self) -> LocationAttr:
-        return self._nested(self._read_location)
-
-    def _read_location(self) -> LocationAttr:
-        start = self.pos
-        if self.token.kind is Kind.HASH_IDENT:
-            found = self._alias(self.token.text)
-            if not isa(found, LocationAttr):
-                self.fail_expecting("the alias of a location")
-            self.advance()
-            return found
-        if self.accept("fused"):
-            metadata = self.bracketed("<", self.parse_attribute, ">") if self.at("<") else []
-            parts = self.bracketed("[", self._parse_location, "]")
-            return FusedLoc(tuple(parts), metadata[0] if metadata else NoneAttr())
-        file = self.parse_optional_str_literal()
-        if file is None or not self.accept(":"):
-            self.jump(start)
-            return super()._parse_location()
-        line = self.integer()
-        if not self.accept(":"):
-            return range_location(file, line, 1, f":{line}")
-        column = self.integer()
-        if not self.accept("to"):
-            return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
-        last_line = "" if self.at(":") else self.integer()
-        self.require(":")
-        written = f":{line}:{column} to {last_line}:{self.integer()}"
-        return range_location(file, line, column, written)
 
 
 def _float(text: str, kind: AnyFloat) -> Attribute:

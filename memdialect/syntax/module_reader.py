@@ -30,6 +30,7 @@ from memdialect.syntax.forms import form_of, forms_in
 from memdialect.syntax.forms.form import Form
 from memdialect.syntax.locations import LineCounter, with_fallback
 from memdialect.syntax.reader import Parts, Reader
+from memdialect.syntax.resources import read_resources
 from memdialect.syntax.verbatim import RESOURCES
 
 _TENSOR_DIALECTS = ("tensor", "tosa", "stablehlo", "mhlo", "torch", "onnx")
@@ -84,11 +85,12 @@ class ModuleReader(Reader):
     def read_file(self) -> ModuleOp:
         start = self._lines.location(0)
         ops: list[Operation] = []
+        resources: dict[str, Attribute] = {}
         while (kind := self.token.kind) is not Kind.EOF:
             if kind in (Kind.HASH_IDENT, Kind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
             elif kind is Kind.FILE_METADATA_BEGIN:
-                self._parse_file_metadata_dictionary()
+                read_resources(self, resources)
             else:
                 ops.append(self.parse_operation())
         for name in self.forward_ssa_references:
@@ -98,8 +100,8 @@ class ModuleReader(Reader):
         else:
             module = ModuleOp(ops)
             module.location = start
-        if self.resources:
-            module.attributes[RESOURCES] = DictionaryAttr(self.resources)
+        if resources:
+            module.attributes[RESOURCES] = DictionaryAttr(resources)
         return module
 
     @override
