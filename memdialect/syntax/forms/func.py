@@ -101,26 +101,32 @@ def dictionary_texts(out: Writer, op: Operation, key: str, count: int) -> list[s
     return texts
 
 
+def types_text(out: Writer, op: Operation, key: str, types: Sequence[Attribute]) -> str:
+    """`A {x}, ...`, with the dictionaries of the property `key`."""
+    extras = dictionary_texts(out, op, key, len(types))
+    return ", ".join(out.text(kind) + extra for kind, extra in zip(types, extras, strict=True))
+
+
+def parameters_text(out: Writer, op: Operation, inputs: Sequence[Attribute]) -> str:
+    """The parameters of a function, with their names if it has a body."""
+    if (block := op.regions[0].first_block) is None:
+        return types_text(out, op, "arg_attrs", inputs)
+    extras = dictionary_texts(out, op, "arg_attrs", len(inputs))
+    return ", ".join(map(out.argument, block.args, extras))
+
+
 def header_text(out: Writer, op: Operation) -> str:
     kind = function_type(op)
-    inputs, outputs = kind.inputs.data, kind.outputs.data
-    extras = dictionary_texts(out, op, "arg_attrs", len(inputs))
-    if block := op.regions[0].first_block:
-        parameters = map(out.argument, block.args, extras)
-    else:
-        parameters = (out.text(kind) + extra for kind, extra in zip(inputs, extras, strict=True))
     name = string_of(op.properties.get("sym_name") or op.attributes["sym_name"])
-    text = f" {out.symbol(name)}({', '.join(parameters)})"
-    has_results = outputs or "res_attrs" in op.properties
-    return f"{text} -> {results_text(out, op, outputs)}" if has_results else text
+    text = f" {out.symbol(name)}({parameters_text(out, op, kind.inputs.data)})"
+    has_results = kind.outputs.data or "res_attrs" in op.properties
+    return f"{text} -> {results_text(out, op, kind.outputs.data)}" if has_results else text
 
 
 def results_text(out: Writer, op: Operation, outputs: Sequence[Attribute]) -> str:
     if "res_attrs" not in op.properties:
         return out.result_types(outputs)
-    extras = dictionary_texts(out, op, "res_attrs", len(outputs))
-    results = (out.text(kind) + extra for kind, extra in zip(outputs, extras, strict=True))
-    return f"({', '.join(results)})"
+    return f"({types_text(out, op, 'res_attrs', outputs)})"
 
 
 def function_type(op: Operation) -> FunctionType:
@@ -170,37 +176,41 @@ def _check_branches(op: Operation, arguments: Sequence[Sequence[SSAValue]]) -> N
         demand_types(values, block.arg_types, "the values passed to a block")
 
 
-def read_destination(reader: Reader) -> tuple[Block, list[SSAValue]]:
+_Destination = tuple[Block, list[SSAValue]]
+
+
+def read_destination(reader: Reader) -> _Destination:
     return reader.parse_successor(), reader.typed_values() if reader.at("(") else []
+
+
+def read_case(reader: Reader) -> tuple[int, _Destination]:
+    value = reader.parse_integer()
+    reader.require(":")
+    return value, read_destination(reader)
 
 
 def _read_switch(reader: Reader) -> Parts:
     flag = reader.typed_value()
     reader.require(",", "[", "default", ":")
-    destinations, cases = [read_destination(reader)], list[int]()
-    while reader.accept(","):
-        cases.append(reader.parse_integer())
-        reader.require(":")
-        destinations.append(read_destination(reader))
+    default = read_destination(reader)
+    cases = reader.separated(lambda: read_case(reader)) if reader.accept(",") else []
     reader.require("]")
-    return switch_parts(reader, flag, cases, destinations)
+    return switch_parts(reader, flag, default, cases)
 
 
 def switch_parts(
-    reader: Reader,
-    flag: SSAValue,
-    cases: list[int],
-    destinations: Sequence[tuple[Block, list[SSAValue]]],
+    reader: Reader, flag: SSAValue, default: _Destination, cases: Sequence[tuple[int, _Destination]]
 ) -> Parts:
-    """A switch whose dictionary comes next. The first destination is the default."""
+    """A switch whose dictionary comes next."""
     attributes = reader.attribute_dictionary()
-    default, *others = (values for _, values in destinations)
+    destinations = [default, *(destination for _, destination in cases)]
+    passed, *others = (values for _, values in destinations)
     attributes["case_operand_segments"] = integer_array([len(values) for values in others], i32)
     if cases:
         attributes["case_values"] = reader.attribute_from(
-            f"dense<{cases}> : vector<{len(cases)}x{flag.type}>"
+            f"dense<{[value for value, _ in cases]}> : vector<{len(cases)}x{flag.type}>"
         )
-    operands = [[flag], default, [value for values in others for value in values]]
+    operands = [[flag], passed, [value for values in others for value in values]]
     return Parts(operands, (), attributes, (), [block for block, _ in destinations])
 
 
@@ -227,14 +237,20 @@ def switch_destinations(out: Writer, match: Match) -> list[tuple[str, str]]:
     ]
 
 
-def _write_switch(out: Writer, match: Match) -> None:
-    out.write(f" {out.values(match['flag'])} : {out.text(match.types['T'])}, [")
-    for label, destination in switch_destinations(out, match):
-        out.write("" if label == "default" else ",")
+def write_cases(out: Writer, cases: Sequence[tuple[str, str]]) -> None:
+    out.write("[")
+    for index, (label, destination) in enumerate(cases):
+        out.write("," if index else "")
         out.new_line(1)
         out.write(f"{label}: {destination}")
     out.new_line()
-    out.write(f"]{out.dictionary(match.op.attributes)}")
+    out.write("]")
+
+
+def _write_switch(out: Writer, match: Match) -> None:
+    out.write(f" {out.values(match['flag'])} : {out.text(match.types['T'])}, ")
+    write_cases(out, switch_destinations(out, match))
+    out.write(out.dictionary(match.op.attributes))
 
 
 def _inputs(function: FunctionType) -> list[Attribute]:

@@ -14,9 +14,11 @@ from memdialect.syntax.forms.func import (
     BRANCH,
     CONDITIONAL_BRANCH,
     SWITCH,
+    read_case,
     read_destination,
     switch_destinations,
     switch_parts,
+    write_cases,
 )
 from memdialect.syntax.forms.llvm_symbols import ALIASING, FASTMATH_FLAGS, SYMBOL_FORMS, optional
 from memdialect.syntax.forms.properties import (
@@ -144,27 +146,16 @@ def _check_gep(match: Match) -> None:
 def _read_switch(reader: Reader) -> Parts:
     flag = reader.typed_value()
     reader.require(",")
-    destinations, cases = [read_destination(reader)], list[int]()
-
-    def case() -> None:
-        cases.append(reader.parse_integer())
-        reader.require(":")
-        destinations.append(read_destination(reader))
-
-    reader.bracketed("[", case, "]")
-    return switch_parts(reader, flag, cases, destinations)
+    default = read_destination(reader)
+    cases = reader.bracketed("[", lambda: read_case(reader), "]")
+    return switch_parts(reader, flag, default, cases)
 
 
 def _write_switch(out: Writer, match: Match) -> None:
     (_, default), *cases = switch_destinations(out, match)
-    out.write(f" {out.values(match['flag'])} : {out.text(match.types['T'])}, {default} [")
-    for index, (label, destination) in enumerate(cases):
-        out.write("," if index else "")
-        out.new_line(1)
-        out.write(f"{label}: {destination}")
-    out.new_line()
-    others = other_attributes(match.op, "case_values", "case_operand_segments")
-    out.write(f"]{out.dictionary(others)}")
+    out.write(f" {out.values(match['flag'])} : {out.text(match.types['T'])}, {default} ")
+    write_cases(out, cases)
+    out.write(out.dictionary(other_attributes(match.op, "case_values", "case_operand_segments")))
 
 
 def _intrinsics(names: str, operands: int, props: dict[str, Property]) -> Form:

@@ -3,13 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from xdsl.dialects.builtin import (
-    ArrayAttr,
-    StringAttr,
-    SymbolRefAttr,
-    i8,
-    i32,
-)
+from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr, i8, i32
 from xdsl.dialects.llvm import LLVMArrayType, LLVMFunctionType, LLVMVoidType
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
@@ -19,10 +13,11 @@ from memdialect.syntax.forms.form import Form, check_block, other_attributes
 from memdialect.syntax.forms.func import (
     DICTIONARIES,
     VISIBILITY,
-    dictionary_texts,
+    parameters_text,
     read_parameters,
     read_results,
     results_text,
+    types_text,
 )
 from memdialect.syntax.forms.properties import (
     ANY,
@@ -148,19 +143,17 @@ def _write_func(out: Writer, match: Match) -> None:
     op, kind = match.op, match.op.properties["function_type"]
     if not isinstance(kind, LLVMFunctionType):
         raise VerifyException("has a type that is not decoded")
-    extras = dictionary_texts(out, op, "arg_attrs", len(kind.inputs))
-    if block := op.regions[0].first_block:
-        parameters = list(map(out.argument, block.args, extras))
-    else:
-        parameters = [out.text(t) + extra for t, extra in zip(kind.inputs, extras, strict=True)]
+    parameters = filter(
+        None, [parameters_text(out, op, kind.inputs.data), "..." * kind.is_variadic]
+    )
     out.write(f"{_words_text(out, op, _FUNC_WORDS)} ")
     out.write(out.symbol(string_of(op.properties["sym_name"])))
-    out.write(f"({', '.join([*parameters, *['...'] * kind.is_variadic])})")
+    out.write(f"({', '.join(parameters)})")
     if "res_attrs" in op.properties or not isinstance(kind.output, LLVMVoidType):
         out.write(f" -> {results_text(out, op, [kind.output])}")
     shown = (*_FUNC_WORDS, "sym_name", "function_type", "arg_attrs", "res_attrs", "comdat")
     out.write(_comdat_text(out, op) + out.dictionary(other_attributes(op, *shown), " attributes "))
-    if block:
+    if op.regions[0].first_block:
         out.region(op.regions[0])
 
 
@@ -268,9 +261,8 @@ def _write_call(out: Writer, match: Match) -> None:
         del others["fastmathFlags"]
     out.write(f"{_bundles_text(out, match)}{out.dictionary(others)} : ")
     out.write(f"{out.types(pointer)}, " if pointer else "")
-    extras = dictionary_texts(out, op, "arg_attrs", len(arguments))
-    inputs = (out.text(each.type) + extra for each, extra in zip(arguments, extras, strict=True))
-    out.write(f"({', '.join(inputs)}) -> {results_text(out, op, op.result_types)}")
+    inputs = types_text(out, op, "arg_attrs", [each.type for each in arguments])
+    out.write(f"({inputs}) -> {results_text(out, op, op.result_types)}")
 
 
 def _read_assume(reader: Reader) -> Parts:
