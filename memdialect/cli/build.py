@@ -9,7 +9,7 @@ from pathlib import Path
 
 from memdialect.api import PlanOptions
 from memdialect.cli.messages import Diagnostic, Sources, messages_at
-from memdialect.cli.runtime import call_with_deep_stack
+from memdialect.cli.runtime import INTERRUPTED, call_with_deep_stack
 from memdialect.diagnostics import PlanError, collect_remarks
 from memdialect.firmware.build import Build
 from memdialect.firmware.toolchain import Processor
@@ -20,7 +20,6 @@ from memdialect.syntax import ReadError
 __all__ = ["main"]
 
 _PROGRAM = "memdialect-build"
-_INTERRUPTED = 130
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -89,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             plan = call_with_deep_stack(build.run)
         _write(Path(flags.output), build)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except ReadError as error:
         messages = [Diagnostic("error", None, error.message)]
     except PlanError as error:

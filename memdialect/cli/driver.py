@@ -114,8 +114,9 @@ class Driver:
                 try:
                     self._transform(ctx, module)
                 finally:
-                    for remark in () if self.settings.no_remarks else remarks:
-                        messages += messages_at("remark", remark.op, remark.message, remark.notes)
+                    if not self.settings.no_remarks:
+                        for each in remarks:
+                            messages += messages_at("remark", each.op, each.message, each.notes)
             if self.steps and not self.settings.verify_each:
                 only = self.steps[0].module_pass if len(self.steps) == 1 else None
                 self._verify_result(module, only)

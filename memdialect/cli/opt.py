@@ -8,13 +8,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from memdialect.cli.runtime import rare_collections
+from memdialect.cli.runtime import CLOSED_PIPE, INTERRUPTED, rare_collections
 
 __all__ = ["main"]
-
-# What a shell reports for a process that SIGINT or SIGPIPE ends.
-_INTERRUPTED = 130
-_CLOSED_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,9 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             return run_command(argv)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
-        return _CLOSED_PIPE
+        return CLOSED_PIPE
 
 
 def _drop_unwritten_output() -> None:

@@ -14,7 +14,7 @@ from xdsl.traits import CallableOpInterface, SymbolTable
 from xdsl.utils.exceptions import DiagnosticException, InterpretationError, ParseError
 
 from memdialect.cli.messages import Diagnostic, Sources, messages_at
-from memdialect.cli.runtime import call_with_deep_stack
+from memdialect.cli.runtime import CLOSED_PIPE, INTERRUPTED, call_with_deep_stack
 from memdialect.diagnostics import PlanError
 from memdialect.dialect import InputsOp
 from memdialect.interpreter import ExecutionError, Machine, ProgramExit, register_implementations
@@ -28,8 +28,6 @@ __all__ = ["main"]
 
 _PROGRAM = "memdialect-run"
 _DESCRIPTION = "xdsl-run for planned programs. On mem IR it checks the plan, byte by byte."
-# What a shell reports for a process that SIGINT or SIGPIPE ends.
-_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 class RunCommand(xDSLRunMain):
@@ -148,9 +146,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ProgramExit as end:
         return end.code if isinstance(end.code, int) else 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
-        return _CLOSED_PIPE
+        return CLOSED_PIPE
     except ReadError as error:
         messages = [Diagnostic("error", error.position, error.message)]
     except PlanError as error:

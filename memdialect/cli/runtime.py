@@ -1,4 +1,4 @@
-"""Stack size and garbage collector settings for deeply nested or large programs."""
+"""The process: its exit status on a signal, its stack size and its garbage collector."""
 
 import gc
 import sys
@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
+
+# What a shell reports for a process that SIGINT or SIGPIPE ends.
+INTERRUPTED, CLOSED_PIPE = 130, 141
 
 # xDSL recurses on regions, partly through generators, which use the C stack. This leaves over
 # 2 KiB a frame, several times what one takes, so too deep a recursion raises instead of crashing.

@@ -34,20 +34,12 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
 from memdialect.dialect.storage import AllocatesResult
-from memdialect.dialect.types import StorageType, parse_typed_value, print_typed_value
+from memdialect.dialect.types import StorageType, parse_i64, parse_typed_value, print_typed_value
 from memdialect.ir.attributes import integer
 from memdialect.ir.interning import i64_attr, segments_attr
 from memdialect.support.shifts import Shifts
 
 _SHIFTS = ("min_shift", "max_shift")
-
-
-def _parse_shift(parser: Parser) -> IntegerAttr[I64]:
-    start = parser.pos
-    shift = parser.parse_integer(allow_boolean=False)
-    if abs(shift) >= 1 << 63:
-        parser.raise_error("the number does not fit 63 bits", start)
-    return i64_attr(shift)
 
 
 def _parse_source(parser: Parser) -> SSAValue:
@@ -154,7 +146,9 @@ class BufferOp(IRDLOperation):
         )
         overwrites = _parse_source(parser) if parser.parse_optional_keyword("overwrites") else None
         shifts = {
-            name: _parse_shift(parser) for name in _SHIFTS if parser.parse_optional_keyword(name)
+            name: i64_attr(parse_i64(parser))
+            for name in _SHIFTS
+            if parser.parse_optional_keyword(name)
         }
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")

@@ -28,7 +28,7 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
-from memdialect.dialect.types import StorageType, print_space, storage_in
+from memdialect.dialect.types import StorageType, parse_i64, print_space, storage_in
 from memdialect.ir.attributes import integer
 from memdialect.ir.interning import i64_attr, segments_attr
 from memdialect.support.units import is_power_of_two
@@ -50,11 +50,7 @@ def _i64(value: int | None) -> IntegerAttr[I64] | None:
 
 
 def _parse_count(parser: Parser) -> int:
-    start = parser.pos
-    count = parser.parse_integer(allow_boolean=False, allow_negative=False)
-    if count >= 1 << 63:
-        parser.raise_error("the number does not fit 63 bits", start)
-    return count
+    return parse_i64(parser, allow_negative=False)
 
 
 def _parse_count_after(parser: Parser, keyword: str) -> int | None:

@@ -1,4 +1,4 @@
-"""The storage type, names of memory spaces, and the `%value : type` syntax that ops share."""
+"""The storage type, names of memory spaces, and the syntax that ops share."""
 
 import re
 from collections.abc import Sequence
@@ -26,6 +26,14 @@ def space_name(space: Attribute | None) -> str:
 def print_space(printer: Printer, space: Attribute) -> None:
     """Like a memref type, leave out the `: i64` of a numbered space."""
     printer.print_string(str(space).removesuffix(" : i64"))
+
+
+def parse_i64(parser: Parser, *, allow_negative: bool = True) -> int:
+    start = parser.pos
+    number = parser.parse_integer(allow_boolean=False, allow_negative=allow_negative)
+    if abs(number) >= 1 << 63:
+        parser.raise_error("the number does not fit 63 bits", start)
+    return number
 
 
 def parse_typed_value(parser: Parser) -> SSAValue:

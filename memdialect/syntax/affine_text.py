@@ -1,7 +1,5 @@
 """Affine expressions to and from text. xDSL's own parser rewrites them and refuses `d0 * s0`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from xdsl.ir.affine import (

@@ -31,7 +31,6 @@ class LineCounter:
         self._line = first_line
         self._line_start = self._offset = 0
         self._numbers: dict[int, IntAttr] = {}
-        self.last: FileLineColLoc | None = None
 
     def location(self, offset: int) -> FileLineColLoc:
         if newlines := self._text.count("\n", self._offset, offset):
@@ -41,8 +40,7 @@ class LineCounter:
         column = offset - self._line_start + 1
         if column not in self._numbers:
             self._numbers[column] = IntAttr(column)
-        self.last = FileLineColLoc(self._name, IntAttr(self._line), self._numbers[column])
-        return self.last
+        return FileLineColLoc(self._name, IntAttr(self._line), self._numbers[column])
 
 
 def range_location(file: str, line: int, column: int, written: str) -> LocationAttr:

@@ -15,12 +15,13 @@ from xdsl.dialects.builtin import (
     IntegerType,
     NoneAttr,
     ShapedType,
-    UnregisteredAttr,
 )
 from xdsl.ir import Attribute, BuiltinAttribute, Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
+
+from memdialect.ir.attributes import attribute_name
 
 RESOURCES = "memdialect.resources"
 """The attribute of the top module that holds the file's `{-# ... #-}` section."""
@@ -110,11 +111,9 @@ def type_of(attr: Attribute) -> Attribute | None:
 
 def name_of(attr: Attribute) -> str:
     """`gpu.dim` for `#gpu<dim x>`, whichever class holds it."""
-    if isinstance(attr, UnregisteredAttr):
-        return attr.attr_name.data
     if isinstance(attr, Verbatim) and (match := re.match(r"[#!](\w+)[.<]([\w.]+)", attr.data.head)):
         return f"{match[1]}.{match[2]}"
-    return attr.name
+    return attribute_name(attr)
 
 
 _HEX_STRING = re.compile(r'"0x[0-9A-Fa-f]*+"')

@@ -182,7 +182,6 @@ class Target:
     """The threads of a warp."""
     warpgroup_size: int = 4
     """The warps of a warpgroup."""
-
     barrier_op: str | None = None
     """The op, or `@function`, that `mem-insert-barriers` inserts in place of `gpu.barrier`."""
 

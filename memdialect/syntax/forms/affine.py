@@ -1,7 +1,5 @@
 """The affine dialect."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

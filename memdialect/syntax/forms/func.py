@@ -1,7 +1,5 @@
 """The builtin, func and cf dialects."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast

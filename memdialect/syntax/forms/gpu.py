@@ -1,7 +1,5 @@
 """The gpu dialect: kernels, their launch, and device memory."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -173,6 +173,7 @@ def _write_generic(out: Writer, match: Match) -> None:
     out.write(_results_text(out, op))
 
 
+_WITH_REGION = ("linalg.map", "linalg.reduce")
 _LISTS = {"linalg.reduce": "dimensions", "linalg.broadcast": "dimensions"}
 _LISTS["linalg.transpose"] = "permutation"
 
@@ -185,7 +186,7 @@ def _payload_operands(name: str, block: Block) -> list[SSAValue]:
 def _read_mapping(name: str, reader: Reader) -> Parts:
     """linalg.map, reduce, transpose and broadcast."""
     payload = None
-    if name in ("linalg.map", "linalg.reduce") and reader.accept("{"):
+    if name in _WITH_REGION and reader.accept("{"):
         payload = reader.parse_identifier(), reader.attribute_dictionary()
         reader.require("}")
     attributes = reader.attribute_dictionary()
@@ -202,7 +203,7 @@ def _read_mapping(name: str, reader: Reader) -> Parts:
         parts = Parts([_payload_operands(name, block)], scalars[-1:], payload[1])
         block.add_op(op := reader.implied(payload[0], parts))
         block.add_op(reader.implied("linalg.yield", Parts([op.results])))
-    elif name in ("linalg.map", "linalg.reduce"):
+    elif name in _WITH_REGION:
         region = reader.parse_region(reader.bracketed("(", reader.argument, ")"))
     else:
         region = body_of("fill", scalars, False).build(reader)
@@ -230,7 +231,7 @@ def _payload_text(out: Writer, op: Operation) -> str:
 
 def _write_mapping(out: Writer, match: Match) -> None:
     op, block = match.op, match.op.regions[0].block
-    has_region = op.name in ("linalg.map", "linalg.reduce")
+    has_region = op.name in _WITH_REGION
     if not has_region:
         demand(body_of("fill", block.arg_types, False).matches(out, block), "has its own region")  # pyright: ignore
     payload = _payload_text(out, op) if has_region else ""
@@ -261,7 +262,7 @@ def _check_mapping(match: Match) -> None:
 
 
 def _structured(name: str, props: dict[str, Property]) -> Form:
-    if name in ("linalg.map", "linalg.reduce", "linalg.transpose", "linalg.broadcast"):
+    if name in (*_WITH_REGION, *_LISTS):
         types, check = "all:Ts* -> Rs*", _check_mapping
         syntax = partial(_read_mapping, name), _write_mapping
     else:

@@ -1,7 +1,5 @@
 """The regions that the custom forms of named linalg ops leave out."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias, cast
@@ -79,7 +77,7 @@ def _formula(name: str, inputs: int) -> Formula:
     return formulas.get(name, (name.removesuffix("_signed"), *range(inputs)))
 
 
-def arity(name: str) -> int:
+def _arity(name: str) -> int:
     """How many inputs the formula `name` takes."""
     if name in ("random", "select"):
         return 3
@@ -129,8 +127,8 @@ class ImpliedBody:
 
 @cache
 def body_of(name: str, arguments: tuple[Attribute, ...], unsigned: bool) -> ImpliedBody:
-    if len(arguments) != arity(name) + 1:
-        raise VerifyException(f"needs {arity(name)} inputs and one output")
+    if len(arguments) != _arity(name) + 1:
+        raise VerifyException(f"needs {_arity(name)} inputs and one output")
     types = list(arguments)
     steps: list[BodyStep] = []
     sign = "u" if unsigned or (name.startswith("pool_") and name.endswith("unsigned")) else "s"

@@ -1,7 +1,5 @@
 """The scf dialect."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import UnitAttr, i1
