@@ -14,21 +14,20 @@ from xdsl.traits import CallableOpInterface, SymbolTable
 from xdsl.utils.exceptions import DiagnosticException, InterpretationError, ParseError
 
 from memdialect.cli.messages import Diagnostic, Sources, messages_at
-from memdialect.cli.runtime import call_with_deep_stack
+from memdialect.cli.runtime import CLOSED_PIPE, INTERRUPTED, call_with_deep_stack
 from memdialect.diagnostics import PlanError
 from memdialect.dialect import InputsOp
 from memdialect.interpreter import ExecutionError, Machine, ProgramExit, register_implementations
 from memdialect.ir.attributes import shape_of
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.syntax import ReadError, create_context, parse_module, verify_module
+from memdialect.syntax.reading import read_input
 from memdialect.syntax.verbatim import type_of
 
 __all__ = ["main"]
 
 _PROGRAM = "memdialect-run"
 _DESCRIPTION = "xdsl-run for planned programs. On mem IR it checks the plan, byte by byte."
-# What a shell reports for a process that SIGINT or SIGPIPE ends.
-_INTERRUPTED, _CLOSED_PIPE = 130, 141
 
 
 class RunCommand(xDSLRunMain):
@@ -74,9 +73,9 @@ class RunCommand(xDSLRunMain):
                     return self.parse_chunk(stream, extension) or ModuleOp([])
             if self.args.frontend not in (None, "mlir"):
                 raise PlanError(None, f"there is no front end '{frontend}'")
-            self.sources[name] = Path(path).read_bytes() if path else sys.stdin.buffer.read()
         except OSError as error:
             raise PlanError(None, f"cannot read '{name}': {error.strerror or error}") from error
+        self.sources[name] = read_input(path or None, name)
         return parse_module(self.ctx, self.sources[name], name)
 
     def _arguments(self, machine: Machine, function: Operation) -> tuple[Any, ...]:
@@ -147,9 +146,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ProgramExit as end:
         return end.code if isinstance(end.code, int) else 1
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     except BrokenPipeError:
-        return _CLOSED_PIPE
+        return CLOSED_PIPE
     except ReadError as error:
         messages = [Diagnostic("error", error.position, error.message)]
     except PlanError as error:

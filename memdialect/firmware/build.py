@@ -1,17 +1,13 @@
 """The steps from models to an object file, its header and its reports."""
 
 import re
-import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import chdir
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.program import Program
 from memdialect.api import PlanOptions, plan_module
 from memdialect.diagnostics import PlanError
 from memdialect.firmware.cmsis_nn import CmsisKernels
@@ -19,13 +15,12 @@ from memdialect.firmware.header import build_header
 from memdialect.firmware.models import Model, read_model
 from memdialect.firmware.streams import forward_uncut_calls, make_stream, without_placeholders
 from memdialect.firmware.toolchain import BUFFERIZE, DECOMPOSE, GENERIC_FORM, Processor, run_passes
-from memdialect.firmware.weights import FoldRearrangedConstant
-from memdialect.ir.ops import nested_ops
+from memdialect.firmware.weights import fold_constants
 from memdialect.reports import Plan, to_html, to_text
 from memdialect.reports.header import macro_stem
 from memdialect.syntax import create_context, parse_module, print_module
 from memdialect.targets import Pool, Target
-from memdialect.transforms.common.rewriting import rewrite_each
+from memdialect.transforms.report.sources import source_lines
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -67,11 +62,9 @@ class Build:
         module = parse_module(create_context(), self.files[source], source)
 
         self.progress("planning")
-        options = self._plan_options(target)
-        # The report quotes its input from the file, which must not be that of an earlier build.
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            Path(source).write_bytes(self.files[source])
-            plan = plan_module(module, **options)
+        plan = plan_module(module, **self._plan_options(target))
+        # A file of that name on disk is from an earlier build.
+        plan = replace(plan, source_lines=source_lines(plan, self.files))
         plan = without_placeholders(plan, streams)
         forward_uncut_calls(module, streams)
 
@@ -124,5 +117,5 @@ def _joined(models: list[Model]) -> ModuleOp:
 def _bufferized(module: ModuleOp) -> bytes:
     text = run_passes(print_module(module).encode(), DECOMPOSE, "the model", GENERIC_FORM)
     module = parse_module(create_context(), text)
-    rewrite_each(nested_ops(module), FoldRearrangedConstant(Program(module, Target()).sizes))
+    fold_constants(module)
     return run_passes(print_module(module).encode(), BUFFERIZE, "the model")
