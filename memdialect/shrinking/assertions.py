@@ -44,10 +44,8 @@ class EffectOrder:
 
     def stream(self, name: Hashable) -> list[StepAccess]:
         """Each stream keeps its own order. Different ones may take turns."""
-        return [
-            *self._join(_WRITE),
-            StepAccess(self._streams.setdefault(name, BlockBuffer()), True),
-        ]
+        turn = self._streams.setdefault(name, BlockBuffer())
+        return [*self._join(_WRITE), StepAccess(turn, True)]
 
     def other_effect(self) -> list[StepAccess]:
         return self._join(object())

@@ -20,9 +20,10 @@ from memdialect.analysis.program import Program
 from memdialect.dialect import AllocOp, BufferOp, StorageType, space_name
 from memdialect.ir.attributes import text
 from memdialect.ir.memref import is_memref, memref_type, row_major_strides, static_strides
-from memdialect.ir.ops import ancestor_in, op_name
+from memdialect.ir.ops import ancestor_in, op_name, region_of
 from memdialect.ir.view_ops import is_layout_only_view
 from memdialect.shrinking.model import BlockBuffer, StaticView
+from memdialect.support.graphs import reachable
 from memdialect.support.units import align_up
 
 ALREADY_PLANNED = "its storage is already shared or placed"
@@ -38,6 +39,14 @@ def static_view(value: SSAValue) -> StaticView | None:
         return StaticView(0, shape, row_major_strides(shape))
     strided = static_strides(type_)
     return strided and StaticView(strided[1], shape, tuple(strided[0]))
+
+
+def dense_shape(value: SSAValue) -> tuple[int, ...] | None:
+    """The shape of a memref, if it is static and the layout is row-major."""
+    view = static_view(value)
+    if view is None or view.offset or view.strides != row_major_strides(view.sizes):
+        return None
+    return view.sizes
 
 
 def is_static_view(op: Operation) -> bool:
@@ -151,12 +160,9 @@ class BlockBuffers:
         return self._unplanned[tenant]
 
     def _describe(self, origin: Origin) -> BlockBuffer:
-        buffer = self._buffers[origin] = BlockBuffer(origin.value)
+        buffer = self._buffers[origin] = BlockBuffer(origin.value, dense_shape(origin.value))
         if origin.kind in _OUTSIDE or origin.summary.captured_by is not None:
             buffer.aliases = self._outside
-        view = static_view(origin.value)
-        if view is not None and (view.offset, view.strides) == (0, row_major_strides(view.sizes)):
-            buffer.shape = view.sizes
         if isinstance(origin.op, BufferOp) and origin.op.parent is self._block:
             self._describe_own(buffer, origin, origin.op)
             if not isinstance(origin.op.storage.owner, AllocOp):
@@ -179,9 +185,7 @@ class BlockBuffers:
             buffer.pools = storage.pool_names
         buffer.size = align_up(self.program.most_bytes_of(origin.value) or 0, buffer.alignment)
 
-        region = self._block.parent
-        assert region is not None
-        users = list(self._users(origin))
+        region, users = region_of(self._block), self._users(origin)
         buffer.outlives_block = origin.summary.captured_by is not None or any(
             (outer := ancestor_in(region, user)) is None or outer.parent is not self._block
             for user in users
@@ -198,18 +202,15 @@ class BlockBuffers:
             buffer.overlap_key = buffer.pools, self.program.has_typed_storage and type_.element_type
         buffer.kept_whole = self._reason_to_keep(buffer, origin, tenant, users)
 
-    def _users(self, origin: Origin) -> Iterator[Operation]:
+    def _users(self, origin: Origin) -> list[Operation]:
         """The ops that use `origin` or an alias, apart from static views."""
-        values = [origin.value]
-        seen = {origin.value}
-        for value in values:
-            for use in value.uses:
-                if not is_static_view(use.operation):
-                    yield use.operation
-                for result in use.operation.results:
-                    if result not in seen and origin in self.aliases.backing(result):
-                        seen.add(result)
-                        values.append(result)
+
+        def derived(value: SSAValue) -> Iterator[SSAValue]:
+            results = (result for use in value.uses for result in use.operation.results)
+            return (result for result in results if origin in self.aliases.backing(result))
+
+        users = (use.operation for v in reachable([origin.value], derived) for use in v.uses)
+        return [user for user in users if not is_static_view(user)]
 
     def _reason_to_keep(
         self, buffer: BlockBuffer, origin: Origin, tenant: BufferOp, users: list[Operation]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Generator, Hashable, Iterable, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import NamedTuple
 
 from typing_extensions import override
@@ -118,6 +119,9 @@ class SliceBuilder(IndexBuilder):
         op_type = arith.SubiOp if index.constant < 0 else arith.AddiOp
         return self._once(op_type, total, abs(index.constant))
 
+    def index(self, index: IndexSum) -> SSAValue:
+        return self.value(self.number(index))
+
     def _scaled(self, value: SSAValue, factor: int) -> SSAValue:
         return value if factor == 1 else self._once(arith.MuliOp, value, factor)
 
@@ -144,7 +148,7 @@ class SliceBuilder(IndexBuilder):
 
     def quotient(self, index: IndexSum, divisor: int, greatest: int) -> IndexSum:
         """`index // divisor`, wherever the index is from 0 to `greatest`."""
-        value = self.value(self.number(index))
+        value = self.index(index)
         if divisor > 1 and (found := reciprocal(divisor, greatest)) is not None:
             value = self._once(arith.ShRUIOp, self._scaled(value, found[0]), found[1])
         elif divisor > 1:
@@ -159,7 +163,7 @@ class SliceBuilder(IndexBuilder):
             rest = self._once(arith.AndIOp, self.number(index), divisor - 1)
         else:
             quotient = self.quotient(index, divisor, self.range_of(index).stop - 1)
-            rest = self.value(self.number(index - quotient * divisor))
+            rest = self.index(index - quotient * divisor)
         return self.variable(rest, range(divisor))
 
     def may_fail(self, condition: InRange) -> bool:
@@ -174,15 +178,12 @@ class SliceBuilder(IndexBuilder):
         """An `i1` for each condition that may fail. Each must be able to hold."""
         # Below the range the difference is negative, and so very large without a sign.
         return [
-            self.compare("ule", self.value(self.number(index - allowed.start)), len(allowed) - 1)
+            self.compare("ule", self.index(index - allowed.start), len(allowed) - 1)
             for index, allowed in filter(self.may_fail, conditions)
         ]
 
     def all_of(self, tests: Sequence[SSAValue]) -> SSAValue:
-        first, *others = tests
-        for other in others:
-            first = self.binary(arith.AndIOp, first, other)
-        return first
+        return reduce(partial(self.binary, arith.AndIOp), tests)
 
     @contextmanager
     def branch(self, conditions: Iterable[InRange] = ()) -> Generator[Block]:
@@ -207,10 +208,14 @@ class SliceBuilder(IndexBuilder):
             yield
         self.insert(scf.IfOp(condition, [], Region(block)))
 
+    def only_where(self, conditions: Sequence[InRange]) -> AbstractContextManager[None]:
+        """Builds code that runs if all `conditions` hold."""
+        return self.only_if(self.test(conditions), conditions)
+
     @contextmanager
     def loop(self, lower: IndexSum, upper: IndexSum) -> Generator[IndexSum]:
         """Builds inside an `scf.for`, and gives its induction variable."""
-        first, end = (self.value(self.number(bound)) for bound in (lower, upper))
+        first, end = self.index(lower), self.index(upper)
         values = range(self.range_of(lower).start, self.range_of(upper).stop - 1)
         with self.inside(block := Block(arg_types=[IndexType()])):
             yield self.variable(block.args[0], values)

@@ -1,6 +1,5 @@
 """Reorders the calls of a block, given what their callees access and how many bytes they take."""
 
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -18,14 +17,13 @@ from memdialect.shrinking.block_tree import BlockNode, BlockTree
 from memdialect.shrinking.explanation import Explanation
 from memdialect.shrinking.model import BlockSchedule, ScheduleStep
 from memdialect.shrinking.orders import dependences_of, orders
+from memdialect.shrinking.rewriting import reorder
 
 
 def reorder_calls(analyses: AnalysisManager, space: str, limit: int) -> list[Explanation]:
     """Give each block that needs more than `limit` bytes the order of calls that needs fewest."""
     program = analyses.program
-    if not program.graph.callee or not any(
-        map(program.get(SideEffects).is_confined, program.graph.callee)
-    ):
+    if not any(program.get(SideEffects).is_confined(call) for call in program.graph.callee):
         return []
     search = _CallOrders(program, space)
     explanations: list[Explanation] = []
@@ -37,7 +35,7 @@ def reorder_calls(analyses: AnalysisManager, space: str, limit: int) -> list[Exp
             old = search.peak(steps)
             best = min([*orders(steps), _freeing_first(steps, space)], key=search.peak)
             if path.outer_bytes + old > limit and (new := search.peak(best)) < old:
-                reordered[node.block] = _with_other_ops(node.block, best)
+                reordered[node.block] = [step.op for step in best]
                 moved = next(b.op for a, b in zip(steps, best, strict=True) if a is not b)
                 message = (
                     f"reordered calls: their block went from {old:.0f} to {new:.0f} live bytes"
@@ -61,29 +59,28 @@ class _CallOrders:
     def __init__(self, program: Program, space: str) -> None:
         self._program = program
         self._space = space
+        self._effects = program.get(SideEffects)
         self._frames = Frames(program, splice=False)
         self._usage = PeakUsage(self._frames)
 
     def steps(self, node: BlockNode) -> list[ScheduleStep]:
         """Its steps, or none if no call among them may move."""
-        steps, effects = node.schedule.steps, self._program.get(SideEffects)
-        calls = {
-            s.op for s in steps if s.op in self._program.graph.callee and self._may_move(node, s.op)
-        }
+        steps, callees = node.schedule.steps, self._program.graph.callee
+        calls = {step.op for step in steps if step.op in callees and self._may_move(node, step.op)}
         if not node.may_change or not calls:
             return []
         # A call knows nothing of the order of assertions, so none may pass one.
         return [
             replace(step, barrier=False, passed_inside=())
             if step.op in calls
-            else replace(step, barrier=step.barrier or not effects.is_confined(step.op))
+            else replace(step, barrier=step.barrier or not self._effects.is_confined(step.op))
             for step in steps
         ]
 
     def _may_move(self, node: BlockNode, call: Operation) -> bool:
         program = self._program
         aliases = program.memory(node.function).aliases
-        return program.get(SideEffects).is_confined(call) and all(
+        return self._effects.is_confined(call) and all(
             origin.op.operands[0].has_one_use()
             and unplaced_storage(program, origin.op.operands[0]) is not None
             and not is_shared_by_threads(program, origin.op)
@@ -99,11 +96,7 @@ class _CallOrders:
     def _inside(self, op: Operation) -> float:
         """The bytes that a call takes beyond its arguments."""
         callee = self._program.graph.callee.get(op)
-        if (
-            callee is None
-            or callee.is_external
-            or not self._program.get(SideEffects).is_confined(op)
-        ):
+        if callee is None or callee.is_external or not self._effects.is_confined(op):
             return 0
         return self._usage.live(self._frames.of_function(callee), Memory(self._space)).size
 
@@ -123,23 +116,9 @@ def _freeing_first(steps: Sequence[ScheduleStep], space: str) -> list[ScheduleSt
     return [steps[time] for time in sorted(range(len(steps)), key=keys.__getitem__)]
 
 
-def _with_other_ops(block: Block, steps: Sequence[ScheduleStep]) -> list[Operation]:
-    """All ops of a block. Those that are not steps stay ahead of each step that followed them."""
-    position = {op: number for number, op in enumerate(block.ops)}
-    is_step = {step.op for step in steps}
-    others = deque(op for op in position if op not in is_step)
-    ops: list[Operation] = []
-    for step in steps:
-        while others and position[others[0]] < position[step.op]:
-            ops.append(others.popleft())
-        ops.append(step.op)
-    return [*ops, *others]
-
-
 def _arrange(analyses: AnalysisManager, blocks: dict[Block, list[Operation]]) -> None:
     for block, ops in blocks.items():
-        for op in ops:
-            block.add_op(block.detach_op(op))
+        reorder(block, ops)
     analyses.invalidate()
 
 

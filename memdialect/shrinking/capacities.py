@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from memdialect.analysis.program import Program
 from memdialect.shrinking.model import BlockBuffer, BlockSchedule
 
+_UNBOUNDED = 1 << 62
+
 
 @dataclass(frozen=True)
 class PoolCapacities:
@@ -49,6 +51,3 @@ class PoolCapacities:
         return schedule.peak <= min(self.by_name.values()) or all(
             self.hold_step(schedule, time) for time in range(len(schedule.steps))
         )
-
-
-_UNBOUNDED = 1 << 62

@@ -126,18 +126,16 @@ class LoopEmitter:
                 due = min(clock.of_member(a.member).delay for a in loop.accesses[overlap.result])
                 with self._guard(tick, _Cadence(1, due, 1)):
                     self.emit_step(overlap.initializer)
-            for cadence, run in groupby(
-                plan.body, lambda each: clock.of_member(each[0].members[0])
-            ):
+            runs = groupby(plan.body, lambda each: clock.of_member(each[0].members[0]))
+            for cadence, run in runs:
                 body = list(run)
                 # A window that other ticks' members use too has to be defined outside this guard.
                 for buffer in (buffer for segment, _ in body for buffer in segment.shared):
                     self._create(buffer, loop.windows[buffer].shape_of(buffer))
                 with self._guard(tick, cadence) as number:
                     for segment, inner in body:
-                        self._segment(
-                            inner, dict(self._parts(loop, segment.members, slices, number))
-                        )
+                        parts = dict(self._parts(loop, segment.members, slices, number))
+                        self._segment(inner, parts)
             rolling = [buffer for buffer, window in loop.windows.items() if window.kept]
             for cadence, group in groupby(rolling, clock.of_rolling):
                 with self._guard(tick, cadence):
@@ -161,7 +159,7 @@ class LoopEmitter:
             number = builder.quotient(elapsed, cadence.period, span)
             exact = builder.number(number * cadence.period), builder.number(elapsed)
             tests.append(builder.compare("eq", *exact))
-        value = builder.value(builder.number(number))
+        value = builder.index(number)
         with builder.only_if(tests):
             yield builder.variable(value, range(cadence.count_))
 
@@ -184,13 +182,12 @@ class LoopEmitter:
 
     def _segment(self, plan: FusionPlan, slices: _Slices) -> None:
         # A tick at which all of it would compute padding is skipped with one test.
-        builder = self._builder
         first, *others = (
             [each for each, size in zip(p.within_nest(), p.nest.extents, strict=True) if size == 1]
             for p in slices.values()
         )
         common = [each for each in first if all(each in other for other in others)]
-        with builder.only_if(builder.test(common), common):
+        with self._builder.only_where(common):
             self._stages(plan, slices)
 
     def _stages(self, plan: FusionPlan, slices: _Slices) -> None:

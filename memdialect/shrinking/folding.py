@@ -14,7 +14,7 @@ from xdsl.dialects import arith
 from xdsl.ir import SSAValue
 
 from memdialect.ir.memref import memref_type, row_major_strides
-from memdialect.shrinking.buffers import static_view, viewed
+from memdialect.shrinking.buffers import dense_shape, static_view, viewed
 from memdialect.shrinking.loop_nests import with_windows
 from memdialect.shrinking.model import (
     BlockBuffer,
@@ -69,7 +69,7 @@ class Folding:
     @property
     def arithmetic(self) -> int:
         """The scalar ops of the steps that are left."""
-        return sum(step.nest.work for step in self.steps if step.nest is not None)
+        return sum(step.work for step in self.steps)
 
 
 def foldings(schedule: BlockSchedule) -> Iterator[Folding]:
@@ -136,14 +136,9 @@ class _Folder:
         self, copy: _Use, box: _Box, value: SSAValue | None, until: int
     ) -> _Image | None:
         """The buffer that `copy` writes as a view of its source, if that lasts `until` a step."""
-        step, target = copy.step, copy.access.buffer
+        step, target, written = copy.step, copy.access.buffer, copy.access.linear_index
         nest = step.nest
-        if (
-            nest is None
-            or nest.grains
-            or not is_copy(nest.structure)
-            or copy.access.linear_index is None
-        ):
+        if nest is None or nest.grains or not is_copy(nest.structure) or written is None:
             return None
         read = _source_access(step)
         if read is None or read.view is None or not self._lasts(read.buffer, copy, until):
@@ -164,7 +159,7 @@ class _Folder:
                 stored[dimension] = bounds
 
         assert target.shape is not None
-        loops = {stride: d for d, stride in enumerate(copy.access.linear_index[1:]) if stride}
+        loops = {stride: d for d, stride in enumerate(written[1:]) if stride}
         axes: list[_Axis] = []
         for size, stride, part in zip(
             target.shape, row_major_strides(target.shape), box, strict=True
@@ -210,9 +205,8 @@ class _Folder:
             step = self._steps[time]
             self._steps[time] = replace(step, accesses=[accesses.get(a, a) for a in step.accesses])
         self._folding.dropped += [self._steps.pop(use.time) for use in dropped]
-        self._folding.replaced[buffer] = (
-            image.buffer if image.buffer.value is buffer.value else None
-        )
+        is_resized = image.buffer.value is buffer.value
+        self._folding.replaced[buffer] = image.buffer if is_resized else None
         return True
 
 
@@ -249,10 +243,9 @@ def _source_access(copy: ScheduleStep) -> StepAccess | None:
         return reads[0] if len(reads) == 1 and reads[0].operand == 0 else None
     # Steps do not list their constants.
     operand = copy.op.operands[0]
-    whole = static_view(root := viewed(operand))
-    if whole is None or (whole.offset, whole.strides) != (0, row_major_strides(whole.sizes)):
+    if (shape := dense_shape(root := viewed(operand))) is None:
         return None
-    return StepAccess(BlockBuffer(root, whole.sizes), False, 0, static_view(operand))
+    return StepAccess(BlockBuffer(root, shape), False, 0, static_view(operand))
 
 
 def _written_box(
@@ -261,13 +254,12 @@ def _written_box(
     """The part of a buffer that the first of `others` overwrites, if all else is one constant."""
     first = others[0]
     assert first.access.operand is not None
-    assert first.step.nest is not None
-    box = _box(shape, first.access.view)
+    nest, box = first.step.loop_nest, _box(shape, first.access.view)
     if box is None or not first.access.writes or first.access.linear_index is None:
         return None
-    if prod(first.step.nest.extents) != prod(map(len, box)):
+    if prod(nest.extents) != prod(map(len, box)):
         return None
-    if not ignores_operand(first.step.nest.structure, first.access.operand):
+    if not ignores_operand(nest.structure, first.access.operand):
         return None
     if any(use.time == first.time for use in others[1:]):
         return None
@@ -337,9 +329,8 @@ def _coalesced(axes: Sequence[_Axis]) -> list[_Axis]:
 
 def _through(image: _Image, step: ScheduleStep, access: StepAccess) -> StepAccess | None:
     """An access of a buffer as one of what it is the image of."""
-    view, nest, axes = access.view, step.nest, _coalesced(image.axes)
+    view, nest, axes = access.view, step.loop_nest, _coalesced(image.axes)
     assert view is not None
-    assert nest is not None
     found = _decomposed([axis.size for axis in axes], view)
     if found is None or not is_understood(nest.structure):
         return None
@@ -376,8 +367,7 @@ def _plain_dimension(nest: LoopNest, operand: int, axis: int) -> int | None:
 
 def _can_read_padding(step: ScheduleStep, access: StepAccess, bounds: Mapping[int, range]) -> bool:
     """Whether a step can run pixel by pixel, and at a border do without this operand."""
-    nest, operand = step.nest, access.operand
-    assert nest is not None
+    nest, operand = step.loop_nest, access.operand
     assert operand is not None
     if access.writes or nest.grains or nest.unsliceable or set(nest.ordered) - nest.reductions:
         return False

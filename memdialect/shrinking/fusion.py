@@ -22,6 +22,11 @@ from memdialect.shrinking.timing import (
     narrowest_window,
 )
 
+_EFFORT = 120_000
+"""Steps times the length of the longest loop tried: long blocks get shorter loops."""
+
+_MIN_LOOP_LENGTH = 16
+
 _MAX_MISSES = 24
 """A group stops growing after this many steps in a row that cannot join."""
 
@@ -40,9 +45,8 @@ class FusionGroup:
         schedule: BlockSchedule,
         end: int,
         dimension: int,
-        max_length: int,
-        recomputed: Set[BlockBuffer] = frozenset(),
-        tile_size: int = 1,
+        recomputed: Set[BlockBuffer],
+        tile_size: int,
     ) -> None:
         """
         Each slice is `tile_size` iterations. Nothing of a `recomputed` buffer is kept from one
@@ -69,7 +73,7 @@ class FusionGroup:
         self._rolling_bytes = 0
         self._slowdown = Slowdown()
         self._found: list[FusedLoop] = []
-        self._growth = self._grow(max_length)
+        self._growth = self._grow()
 
     def __iter__(self) -> Iterator[FusedLoop]:
         """From the shortest loop on. The group grows only as far as anybody looks."""
@@ -78,8 +82,9 @@ class FusionGroup:
             self._found.append(loop)
             yield loop
 
-    def _grow(self, max_length: int) -> Iterator[FusedLoop]:
+    def _grow(self) -> Iterator[FusedLoop]:
         misses, schedule, end = 0, self._schedule, self._end
+        max_length = max(_MIN_LOOP_LENGTH, _EFFORT // (len(schedule.steps) + 1))
         for time in range(end, max(end - max_length, -1), -1):
             step = schedule.steps[time]
             if step.barrier or misses > _MAX_MISSES or (self._members and not self._awaited):
@@ -106,11 +111,10 @@ class FusionGroup:
                 )
 
     def _last_member(self, step: ScheduleStep) -> FusedStep:
-        assert step.nest is not None
-        period = _SMALL_FACTORS * prod(step.nest.extents)
+        period = _SMALL_FACTORS * prod(step.loop_nest.extents)
         for buffer in step.buffers:
-            period = lcm(period, _SMALL_FACTORS * prod(buffer.shape or ()) ** 2)
-        slicing = self._slicing(step.nest, self._dimension, [])
+            period = lcm(period, _SMALL_FACTORS * buffer.element_count**2)
+        slicing = self._slicing(step.loop_nest, self._dimension, [])
         return FusedStep(step, self._end, slicing, period, 0)
 
     def _fused(self, step: ScheduleStep, time: int) -> FusedStep | None:
@@ -124,11 +128,7 @@ class FusionGroup:
             hoisted_writes = self._hoisted_writes.get(alias_class)
             if hoisted_writes or (hoisted_writes is not None and access.writes):
                 return None
-            if (
-                alias_class is not access.buffer
-                and not access.writes
-                and alias_class not in self._written
-            ):
+            if access.buffer.aliases and not access.writes and alias_class not in self._written:
                 continue
             for member, later, window in self._accesses.get(alias_class, ()):
                 if access.is_scratch and later.is_scratch:
@@ -166,7 +166,6 @@ class FusionGroup:
         self, step: ScheduleStep, time: int, conflicts: _AccessPairs
     ) -> FusedStep | None:
         """`step` as a member that computes, at each tick of its consumers, all that they read."""
-        assert step.nest is not None
         # An effect counts as a write too, so only pure steps pass.
         writes = [access for access in step.accesses if access.writes]
         cadences = {member.cadence for _, member, _ in conflicts}
@@ -179,16 +178,17 @@ class FusionGroup:
             if a.buffer is write.buffer or any(a is each for each, _, _ in conflicts)
         ):
             return None
+        nest = step.loop_nest
         period, delay, slices = cadences.pop()
         needs = [window.slices for _, _, window in conflicts]
         for dimension, unit in write.slice_windows.items():
             stride, rest = divmod(needs[0].advance, unit.advance)
-            if rest or dimension in step.nest.reductions or unit.high - unit.low >= unit.advance:
+            if rest or dimension in nest.reductions or unit.high - unit.low >= unit.advance:
                 continue
             if all((need.plane, need.advance) == (unit.plane, needs[0].advance) for need in needs):
                 first = -((unit.high - min(need.low for need in needs)) // unit.advance)
                 last = (max(need.high for need in needs) - unit.low) // unit.advance
-                if 0 <= last - first < step.nest.extents[dimension]:
+                if 0 <= last - first < nest.extents[dimension]:
                     slicing = Slicing(dimension, slices, stride, last - first + 1, first)
                     return FusedStep(step, time, slicing, period, delay, recomputes=True)
         return None

@@ -18,7 +18,7 @@ from xdsl.ir.affine import (
 from memdialect.analysis.dependence.structured import StructuredOp
 from memdialect.ir.affine import LinearForm, fold_affine
 from memdialect.ir.memref import has_identity_layout, is_memref, is_non_overlapping, memref_type
-from memdialect.shrinking.model import LoopNest, SliceWindow, StaticView, StepAccess
+from memdialect.shrinking.model import LoopNest, SliceWindow, StaticView, StepAccess, greatest
 from memdialect.shrinking.payloads import operation_count, reduces_in_any_order
 
 _DIVISIONS = (AffineBinaryOpKind.FloorDiv, AffineBinaryOpKind.Mod)
@@ -67,7 +67,7 @@ def read_loop_nest(structure: StructuredOp | None) -> LoopNest:
             form = forms[axis]
             assert form is not None
             form = forms[axis] = form._replace(constant=form.constant + part.start)
-            sizes[axis] = max(part.stop, _greatest(form, loops.extents) + 1)
+            sizes[axis] = max(part.stop, greatest(form, loops.extents) + 1)
         subscripts[position], shapes[position] = tuple(forms), tuple(sizes)
 
     unsliceable = set(range(len(extents))) - structure.sliceable
@@ -95,16 +95,12 @@ def read_loop_nest(structure: StructuredOp | None) -> LoopNest:
     )
 
 
-def _greatest(form: LinearForm, extents: Sequence[int]) -> int:
-    return form.constant + sum(factor * (extents[d] - 1) for d, factor in form.factors.items())
-
-
 def _stored(
     forms: Sequence[LinearForm | None], shape: Sequence[int], extents: Sequence[int]
 ) -> Iterator[tuple[int, range]]:
     """The axes whose subscripts fall outside an operand, and where it lies within its padding."""
     for axis, (form, size) in enumerate(zip(forms, shape, strict=True)):
-        if form is not None and (form.constant < 0 or _greatest(form, extents) >= size):
+        if form is not None and (form.constant < 0 or greatest(form, extents) >= size):
             before = max(0, -form.constant)
             yield axis, range(before, before + size)
 
@@ -155,15 +151,15 @@ class _SplitLoops:
         if form is None or not isinstance(right, AffineConstantExpr) or right.value < 1:
             return AffineBinaryOpExpr(kind, left, right)
         quotient, rest = map(AffineExpr.constant, divmod(form.constant, right.value))
-        greatest = form.constant % right.value
+        most = form.constant % right.value
         for dimension, factor in form.factors.items():
             times, over = divmod(factor, right.value)
             if over and dimension not in self.inner.values():
                 return AffineBinaryOpExpr(kind, left, right)
             quotient += AffineDimExpr(dimension) * times
             rest += AffineDimExpr(dimension) * over
-            greatest += over * (self.extents[dimension] - 1)
-        if greatest >= right.value:
+            most += over * (self.extents[dimension] - 1)
+        if most >= right.value:
             return AffineBinaryOpExpr(kind, left, right)
         return rest if kind is AffineBinaryOpKind.Mod else quotient
 

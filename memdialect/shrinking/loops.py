@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from math import lcm, prod
+from math import lcm
 from typing import NamedTuple
 
 from memdialect.shrinking.model import (
@@ -15,11 +15,7 @@ from memdialect.shrinking.model import (
     same_elements,
 )
 from memdialect.shrinking.slowdown import Slowdown
-from memdialect.shrinking.timing import (
-    BufferWindow,
-    FusedAccess,
-    FusedStep,
-)
+from memdialect.shrinking.timing import BufferWindow, FusedAccess, FusedStep
 from memdialect.support.units import align_up
 
 
@@ -128,12 +124,8 @@ class FusedLoop:
             if len(hoisted) > 1 or (initializer and not self._can_wait(initializer, result)):
                 continue
             for source in self._sources:
-                is_input = self.schedule.first[source] < self.start
-                if (
-                    is_input
-                    and source.overlap_key == result.overlap_key
-                    and source not in self.merged
-                ):
+                is_input = self.schedule.first[source] < self.start and source not in self.merged
+                if is_input and source.overlap_key == result.overlap_key:
                     lead = self._lead(source, result, at_once=initializer is not None)
                     saved = min(source.size, result.size - lead)
                     if saved > 0:
@@ -202,10 +194,10 @@ class FusedLoop:
             last = min(writer.last_tick, reader.last_tick)
             for tick in {writer.delay, min(max(writer.delay, reader.delay), last), last}:
                 end, start = result.size, 0
-                if writes and not at_once and writes.slices.plane == prod(result.shape or ()):
+                if writes and not at_once and writes.slices.plane == result.element_count:
                     moved = -((writer.delay - tick) * writes.slices.advance // writer.period)
                     end = min(end, (writes.slices.high + moved + 1) * result.element_bytes)
-                if reads and reads.slices.plane == prod(source.shape or ()):
+                if reads and reads.slices.plane == source.element_count:
                     moved = max(0, tick - reader.delay) * reads.slices.advance // reader.period
                     start = max(0, reads.slices.low + moved) * source.element_bytes
                 lead = max(lead, end - start)

@@ -78,6 +78,10 @@ class BlockBuffer:
     """In the body of a loop, the buffer of the block that this is a slice of."""
 
     @property
+    def element_count(self) -> int:
+        return prod(self.shape or ())
+
+    @property
     def whole(self) -> "BlockBuffer":
         return self.part_of or self
 
@@ -103,6 +107,11 @@ class StepAccess:
     """By the dimension that is sliced. Without one, a slice may access any element."""
     linear_index: tuple[int, ...] | None = None
     """The first element, then the stride of each dimension, if no element is visited twice."""
+
+
+def greatest(subscript: LinearForm, extents: Sequence[int]) -> int:
+    """The value of a subscript at the last iteration of every loop."""
+    return subscript.constant + sum(n * (extents[d] - 1) for d, n in subscript.factors.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +152,6 @@ class LoopNest:
             if advance
         )
 
-    @property
-    def work(self) -> int:
-        return prod(self.extents) * self.operations
-
     def sliced(self, dimension: int, size: int) -> "LoopNest":
         """The nest that runs `size` iterations of a dimension."""
         return replace(
@@ -160,9 +165,7 @@ class LoopNest:
         extents = [*self.extents]
         extents[dimension] = tile_size
         return tuple(
-            1 + index.constant + sum(n * (extents[d] - 1) for d, n in index.factors.items())
-            if index is not None and dimension in index.factors
-            else size
+            1 + greatest(index, extents) if index and dimension in index.factors else size
             for index, size in zip(self.subscripts[operand], self.shapes[operand], strict=True)
         )
 
@@ -204,8 +207,15 @@ class ScheduleStep:
         self.buffers = list(dict.fromkeys(access.buffer for access in self.accesses))
 
     @property
-    def is_padded(self) -> bool:
-        return any(access.padding for access in self.accesses)
+    def loop_nest(self) -> LoopNest:
+        """The `nest` of a step that is known to have one."""
+        assert self.nest is not None
+        return self.nest
+
+    @property
+    def work(self) -> int:
+        """The scalar ops that it runs, if it is a loop nest."""
+        return prod(self.nest.extents) * self.nest.operations if self.nest else 0
 
     def can_overwrite(self, source: BlockBuffer, result: BlockBuffer) -> bool:
         """Whether it could compute `result` in the bytes of `source`."""
@@ -277,7 +287,7 @@ class BlockSchedule:
     def _in_place(
         self, step: ScheduleStep, born: Sequence[BlockBuffer], dying: Sequence[BlockBuffer]
     ) -> tuple[BlockBuffer, BlockBuffer] | None:
-        if step.nest is None or step.is_padded:
+        if step.nest is None or any(access.padding for access in step.accesses):
             return None
         for result, source in product(born, dying):
             if source not in born and self.size(result) and step.can_overwrite(source, result):
@@ -291,7 +301,7 @@ def can_replace(source: BlockBuffer, result: BlockBuffer) -> bool:
         source.replaceable
         and result.replaceable
         and source.size == result.size
-        and prod(source.shape or ()) == prod(result.shape or ())
+        and source.element_count == result.element_count
         and source.element_bytes == result.element_bytes
         and source.space == result.space
         and source.storage_key == result.storage_key

@@ -60,8 +60,7 @@ def _latest_first(steps: Sequence[ScheduleStep], dependences: _Dependences) -> l
 
 
 def _on_demand(
-    steps: Sequence[ScheduleStep],
-    rank: Callable[[Sequence[ScheduleStep], _Dependences], list[int]],
+    steps: Sequence[ScheduleStep], rank: Callable[[Sequence[ScheduleStep], _Dependences], list[int]]
 ) -> Iterator[ScheduleStep]:
     """A depth-first order from the steps that no other depends on. Low ranks are visited first."""
     dependences = dependences_of(steps)

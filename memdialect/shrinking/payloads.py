@@ -115,11 +115,8 @@ def is_neutral(structure: StructuredOp, position: int, element: SSAValue) -> boo
             numbers[inner.results[0]] = _evaluate(inner, numbers)
 
     total, last = body.args[-1], integer_op(result.owner)
-    if (
-        last is None
-        or total not in last.operands
-        or not isinstance(type_ := total.type, IntegerType)
-    ):
+    type_ = total.type
+    if last is None or total not in last.operands or not isinstance(type_, IntegerType):
         return False
     width = type_.bitwidth
     least = 0 if last.is_unsigned else -(1 << width - 1)

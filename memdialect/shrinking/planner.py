@@ -57,8 +57,7 @@ class SpaceShrinker:
 
     def _point(self, plans: Mapping[BlockNode, BlockPlan]) -> TradeOffPoint:
         nodes = {node for paths in self._roots.values() for node in paths}
-        steps = (step for node in nodes for step in node.schedule.steps)
-        work = max(1, sum(step.nest.work for step in steps if step.nest is not None))
+        work = max(1, sum(step.work for node in nodes for step in node.schedule.steps))
         recomputed = sum(plan.fusion.slowdown.recomputed for plan in plans.values())
         overhead = sum(plan.fusion.slowdown.overhead for plan in plans.values())
         peak = max((_peak(paths, plans) for paths in self._roots.values()), default=0)

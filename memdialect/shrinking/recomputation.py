@@ -1,7 +1,6 @@
 """Chooses the windows of a loop to give up, and to compute again from narrower ones."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from math import prod
 from typing import NamedTuple
 
 from memdialect.shrinking.loops import FusedLoop
@@ -74,8 +73,8 @@ def _instead_of(loop: FusedLoop, kept: BlockBuffer) -> Iterator[Recomputation]:
     writes = next((each.window for each in loop.accesses[kept] if each.access.writes), None)
     if writes is None:
         return
+    # The slices of its producers that are in the window from earlier ticks.
     halo = -(-window.kept // writes.slices.advance)
-    """The slices of its producers that are in the window from earlier ticks."""
     rows = -(-window.width // writes.slices.advance)
     chain, producers = [kept], dict[int, FusedStep]()
     best = 0
@@ -83,14 +82,14 @@ def _instead_of(loop: FusedLoop, kept: BlockBuffer) -> Iterator[Recomputation]:
         producers |= {m.time: m for m, access, _ in loop.accesses[chain[-1]] if access.writes}
         if any(sum(a.writes for a in m.step.accesses) > 1 for m in producers.values()):
             return
-        inputs = {b: None for m in producers.values() for b in m.step.buffers if b not in chain}
+        inputs = (b for m in producers.values() for b in m.step.buffers if b not in chain)
         cut = {buffer: loop.windows[buffer] for buffer in inputs if buffer in loop.windows}
         added = 0
         for buffer, each in cut.items():
-            row = prod(buffer.shape or ()) // each.plane * each.advance * buffer.element_bytes
+            row = buffer.element_count // each.plane * each.advance * buffer.element_bytes
             added += row * (rows if each.transient else halo)
         if (saved := window.bytes_of(kept) - added) > best:
-            work = sum(m.step.nest.work for m in producers.values() if m.step.nest)
+            work = sum(member.step.work for member in producers.values())
             # Nothing is computed for the rows of padding at either end.
             inside = 1 - min(1, window.width / window.plane) / 2
             work = int(work * inside * window.kept / window.advance)

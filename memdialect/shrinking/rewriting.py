@@ -1,7 +1,7 @@
 """Applies a plan to its block."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -12,7 +12,7 @@ from memdialect.ir.memref import memref_type
 from memdialect.shrinking.block_search import BlockPlan
 from memdialect.shrinking.buffers import tenant_of
 from memdialect.shrinking.emission import LoopEmitter, new_tenant
-from memdialect.shrinking.model import BlockBuffer, ScheduleStep
+from memdialect.shrinking.model import BlockBuffer
 from memdialect.shrinking.search import FusionPlan
 from memdialect.shrinking.steps import terminator_of
 
@@ -28,8 +28,9 @@ def apply_plan(block: Block, plan: BlockPlan) -> None:
             Rewriter.insert_op(tenant, InsertPoint.before(tenant_of(smaller)))
             smaller.value = tenant.buffer
 
-    position = {op: number for number, op in enumerate(block.ops)}
-    _BlockWriter(block, position, plan.folding.steps).write(plan.fusion)
+    writer = _BlockWriter(block, (step.op for step in plan.folding.steps))
+    writer.write(plan.fusion)
+    writer.finish()
     loops = [stage.loop for stage in plan.fusion.loops()]
     unused += [tenant_of(buffer) for loop in loops for buffer in loop.windows]
     # A smaller tenant may have been folded away in its turn.
@@ -40,47 +41,53 @@ def apply_plan(block: Block, plan: BlockPlan) -> None:
         _erase_with_views(tenant)
         if storage.first_use is None and isinstance(storage.owner, AllocOp):
             Rewriter.erase_op(storage.owner)
-    _merge((pair for loop in loops for pair in loop.merged.items()), position)
+    _merge((pair for loop in loops for pair in loop.merged.items()), writer.position)
+
+
+def reorder(block: Block, ops: Sequence[Operation]) -> None:
+    """Put some ops of `block` in this order."""
+    writer = _BlockWriter(block, ops)
+    for op in ops:
+        writer.place_others_before(op)
+        writer.place(op)
+    writer.finish()
 
 
 class _BlockWriter:
-    """Moves each op of a block to its end, in the order of a plan."""
+    """Moves each op of a block to its end. Other ops stay ahead of each step that followed them."""
 
-    def __init__(
-        self, block: Block, position: dict[Operation, int], steps: Iterable[ScheduleStep]
-    ) -> None:
-        is_step = {step.op for step in steps}
-        self._position = position
+    def __init__(self, block: Block, steps: Iterable[Operation]) -> None:
+        is_step = set(steps)
+        self.position = {op: number for number, op in enumerate(block.ops)}
         self._others = deque(op for op in block.ops if op not in is_step)
         self._last = last = terminator_of(block)
         self._end = InsertPoint.at_end(block) if last is None else InsertPoint.before(last)
 
-    def write(self, plan: FusionPlan) -> None:
-        self._stages(plan)
+    def finish(self) -> None:
         for op in self._others:
-            self._place(op)
+            self.place(op)
 
-    def _stages(self, plan: FusionPlan) -> None:
+    def write(self, plan: FusionPlan) -> None:
         for stage in plan.stages:
             if isinstance(stage, int):
                 step = plan.schedule.steps[stage]
-                self._place_others_before(step)
+                self.place_others_before(step.op)
                 if any(access.is_folded for access in step.accesses):
                     LoopEmitter(self._end).emit_step(step)
                 else:
-                    self._place(step.op)
+                    self.place(step.op)
                 continue
             if stage.hoisted is not None:
-                self._stages(stage.hoisted)
+                self.write(stage.hoisted)
             for step in plan.schedule.steps[stage.loop.start : stage.loop.end + 1]:
-                self._place_others_before(step)
+                self.place_others_before(step.op)
             LoopEmitter(self._end).emit_loop(stage)
 
-    def _place_others_before(self, step: ScheduleStep) -> None:
-        while self._others and self._position[self._others[0]] < self._position[step.op]:
-            self._place(self._others.popleft())
+    def place_others_before(self, step: Operation) -> None:
+        while self._others and self.position[self._others[0]] < self.position[step]:
+            self.place(self._others.popleft())
 
-    def _place(self, op: Operation) -> None:
+    def place(self, op: Operation) -> None:
         if op is not self._last:
             op.detach()
             Rewriter.insert_op(op, self._end)

@@ -14,11 +14,6 @@ from memdialect.shrinking.recomputation import Recomputations
 from memdialect.shrinking.segments import Segment, segments_of
 from memdialect.shrinking.slowdown import Slowdown
 
-_EFFORT = 120_000
-"""Steps times the length of the longest loop tried: long blocks get shorter loops."""
-
-_MIN_LOOP_LENGTH = 16
-
 _MAX_DEPTH = 3
 """Loops inside loops: rows, pixels and channels."""
 
@@ -34,6 +29,8 @@ _RECOMPUTING_TRIES = 4
 
 _MOST_NARROWING = 16
 """Recomputation is not expected to divide the windows of a loop by more than this."""
+
+_Buffers = frozenset[BlockBuffer]
 
 
 @dataclass(frozen=True)
@@ -115,7 +112,6 @@ class ScheduleSearch:
         self._cache = cache
         self._rules = rules or SearchRules()
         self._depth = depth
-        self._max_length = max(_MIN_LOOP_LENGTH, _EFFORT // (len(schedule.steps) + 1))
         self._groups: dict[Hashable, FusionGroup] = {}
         self._recomputations = Recomputations()
         self._out_of_reach = -1
@@ -139,10 +135,9 @@ class ScheduleSearch:
         while prefix is not None and prefix is not start:
             stages.append(prefix.stage)
             prefix = prefix.previous
-        self._plans.append(
-            (goal, FusionPlan(self.schedule, stages[::-1], last.peak, last.slowdown))
-        )
-        return self._plans[-1][1]
+        plan = FusionPlan(self.schedule, stages[::-1], last.peak, last.slowdown)
+        self._plans.append((goal, plan))
+        return plan
 
     def _extend(self, prefixes: Sequence[_Prefix | None], end: int, goal: int) -> _Prefix | None:
         """The best plan up to and including step `end`."""
@@ -186,18 +181,14 @@ class ScheduleSearch:
         return capacities is None or capacities.hold_step(self.schedule, time)
 
     def _group(
-        self,
-        end: int,
-        dimension: int,
-        recomputed: frozenset[BlockBuffer] = frozenset(),
-        tile_size: int = 1,
+        self, end: int, dimension: int, recomputed: _Buffers = frozenset(), tile_size: int = 1
     ) -> FusionGroup:
         if (key := (end, dimension, recomputed, tile_size)) not in self._groups:
-            self._groups[key] = FusionGroup(self.schedule, *key[:2], self._max_length, *key[2:])
+            self._groups[key] = FusionGroup(self.schedule, *key)
         return self._groups[key]
 
     def _variant(
-        self, loop: FusedLoop, recomputed: frozenset[BlockBuffer] = frozenset(), tile_size: int = 1
+        self, loop: FusedLoop, recomputed: _Buffers = frozenset(), tile_size: int = 1
     ) -> FusedLoop | None:
         """The loop over the same steps that is sliced in another way."""
         group = self._group(loop.end, loop.members[-1].slicing.dimension, recomputed, tile_size)
@@ -256,14 +247,12 @@ class ScheduleSearch:
         return LoopPlan(loop, hoisted, body, room, peak_before, loop.resident + peak, slowdown)
 
     def _body(self, loop: FusedLoop) -> list[tuple[Segment, int, ScheduleSearch]]:
-        cache = self._cache
+        cache, depth = self._cache, self._depth + 1
         if loop not in cache.bodies:
-            body = cache.bodies[loop] = list[tuple[Segment, int, ScheduleSearch]]()
+            body = cache.bodies[loop] = []
             for segment in segments_of(loop):
                 if (key := segment.key) not in cache.parts:
-                    cache.parts[key] = ScheduleSearch(
-                        segment.schedule(), cache, None, self._depth + 1
-                    )
+                    cache.parts[key] = ScheduleSearch(segment.schedule(), cache, depth=depth)
                 body.append((segment, segment.shared_bytes, cache.parts[key]))
         return cache.bodies[loop]
 
@@ -274,7 +263,7 @@ class ScheduleSearch:
         live_out = frozenset(b for b in used if schedule.last[b] > loop.end or b in loop.accesses)
         if (key := (*steps, live_in, live_out)) not in self._cache.parts:
             part = BlockSchedule(steps, schedule.space, live_in, live_out)
-            self._cache.parts[key] = ScheduleSearch(part, self._cache, None, self._depth)
+            self._cache.parts[key] = ScheduleSearch(part, self._cache, depth=self._depth)
         return self._cache.parts[key]
 
     def widened(self, plan: FusionPlan, goal: int) -> FusionPlan:
@@ -326,8 +315,8 @@ def _tile_sizes(loop: FusedLoop) -> list[int]:
     if loop.rolling_bytes or loop.overlap or len({member.cadence for member in members}) > 1:
         return []
     # A short loop around a reduction gains nothing, and back ends unroll it into much code.
-    main = max(members, key=lambda member: member.step.nest.work if member.step.nest else 0)
-    inside = main.step.nest.extents[main.slicing.dimension + 1 :] if main.step.nest else ()
+    main = max(members, key=lambda member: member.step.work)
+    inside = main.step.loop_nest.extents[main.slicing.dimension + 1 :]
     if max(inside, default=1) > 1:
         return []
     slices = members[0].slicing.slices

@@ -77,8 +77,7 @@ class Segment:
                 stand_ins[access] = StepAccess(buffers[buffer], access.writes, access.operand, view)
 
         def sliced(member: FusedStep) -> ScheduleStep:
-            assert member.step.nest is not None
-            nest = member.step.nest.sliced(member.slicing.dimension, member.slicing.size)
+            nest = member.step.loop_nest.sliced(member.slicing.dimension, member.slicing.size)
             accesses = [
                 self._in_window(member, access, buffers[access.buffer])
                 if access.buffer in self.own
@@ -91,8 +90,7 @@ class Segment:
         return BlockSchedule([sliced(member) for member in self.members], loop.schedule.space)
 
     def _in_window(self, member: FusedStep, access: StepAccess, part: BlockBuffer) -> StepAccess:
-        nest, operand, padding = member.step.nest, access.operand, access.padding
-        assert nest is not None
+        nest, operand, padding = member.step.loop_nest, access.operand, access.padding
         assert operand is not None
         place = self.loop.windows[access.buffer].place(member, access)
         sizes = nest.slice_shape(operand, member.slicing.dimension, member.slicing.size)
@@ -107,8 +105,8 @@ class Segment:
 
 def _advance(member: FusedStep, access: StepAccess) -> tuple[int, int] | None:
     """How many elements an operand moves to its first slice, and from one slice to the next."""
-    nest, view = member.step.nest, access.view
-    if nest is None or view is None or access.operand is None:
+    nest, view = member.step.loop_nest, access.view
+    if view is None or access.operand is None:
         return None
     advances = nest.advances(access.operand, member.slicing.dimension)
     advance = sum(n * stride for n, stride in zip(advances, view.strides, strict=True))

@@ -21,15 +21,14 @@ from memdialect.shrinking.step_slices import OperandViews, StepSlice
 
 def emit_slice_call(builder: SliceBuilder, views: OperandViews, piece: StepSlice) -> None:
     """One call of its slice function, for the iterations and the elements that there are."""
-    structure, whole = piece.nest.structure, piece.step.nest
-    assert whole is not None
+    structure, whole = piece.nest.structure, piece.step.loop_nest
     exists = [
         InRange(origin, range(1 - size, extent))
         for origin, size, extent in zip(
             piece.origins, piece.nest.extents, whole.extents, strict=True
         )
     ]
-    with builder.only_if(builder.test(exists), exists):
+    with builder.only_where(exists):
         origins, counts = list(piece.origins), dict[int, IndexSum]()
         position: list[IndexSum] = []
         for loop in sorted(structure.sliceable):
@@ -54,10 +53,7 @@ def emit_slice_call(builder: SliceBuilder, views: OperandViews, piece: StepSlice
                     sizes[axis] = builder.at_least(end - first, 0)
                     starts[axis] = builder.at_most(first, stored.stop - 1)
                     if not moves:
-                        starts[axis], sizes[axis] = (
-                            IndexSum(stored.start),
-                            IndexSum(len(stored)),
-                        )
+                        starts[axis], sizes[axis] = IndexSum(stored.start), IndexSum(len(stored))
                 if moves and number in structure.padded:
                     position += [before, sizes[axis]]
             if number in piece.places:
@@ -65,8 +61,7 @@ def emit_slice_call(builder: SliceBuilder, views: OperandViews, piece: StepSlice
             elif forms:
                 starts = [at - bounds.get(a, range(0)).start for a, at in enumerate(starts)]
                 operands[number] = builder.slice(operands[number], starts, sizes)
-        numbers = [builder.value(builder.number(each)) for each in position]
-        _call(builder, structure, operands, numbers)
+        _call(builder, structure, operands, list(map(builder.index, position)))
 
 
 def _call(

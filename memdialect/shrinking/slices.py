@@ -5,8 +5,6 @@ A step that reads padding runs pixel by pixel. Away from the borders that is the
 border it skips the padding if that adds nothing, and otherwise selects the padding's value.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -22,6 +20,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.ir.affine import LinearForm
 from memdialect.shrinking.builder import IndexSum, InRange, SliceBuilder, dot
+from memdialect.shrinking.model import greatest
 from memdialect.shrinking.payloads import is_neutral, needs_offsets
 from memdialect.shrinking.step_slices import OperandViews, StepSlice
 from memdialect.targets import OpSlice
@@ -67,7 +66,7 @@ class SliceEmitter:
                 if not builder.may_fail(condition):
                     continue
                 if (size := piece.nest.extents[dimension]) == 1:
-                    nested.enter_context(builder.only_if(builder.test([condition]), [condition]))
+                    nested.enter_context(builder.only_where([condition]))
                     continue
                 lower = builder.at_least(condition.value, 0)
                 upper = builder.at_most(condition.value + size, condition.allowed.stop - 1 + size)
@@ -87,7 +86,7 @@ class SliceEmitter:
             for axis, stored in padding.bounds.items():
                 form = piece.nest.subscripts[operand][axis]
                 assert form is not None
-                size = min(sizes[axis], _span(form, piece.nest.extents))
+                size = min(sizes[axis], 1 + greatest(form, piece.nest.extents) - form.constant)
                 borders.append(_Border(operand, axis, form, starts[axis], size, stored))
         return [border for border in borders if self._builder.may_fail(border.avoided)]
 
@@ -125,7 +124,7 @@ class SliceEmitter:
         crossed = [border.crossed for border in borders]
         if not all(map(builder.may_hold, crossed)):
             return
-        with builder.only_if(builder.test(crossed), crossed):
+        with builder.only_where(crossed):
             origins, counts = list(piece.origins), dict[int, IndexSum]()
             for border in borders:
                 if (tap := taps.get(border.axis)) is not None:
@@ -197,8 +196,8 @@ class SliceEmitter:
                     at = [builder.number(a - b) for a, b in zip(subscripts, firsts, strict=True)]
                     loaded = builder.result(memref.LoadOp.get(view, list(map(builder.value, at))))
                     builder.insert(scf.YieldOp(loaded))
-                arms = Region(loads), Region(Block([scf.YieldOp(value)]))
-                element = builder.result(scf.IfOp(condition, [value.type], arms[0], arms[1]))
+                pads = Region(Block([scf.YieldOp(value)]))
+                element = builder.result(scf.IfOp(condition, [value.type], Region(loads), pads))
         Rewriter.inline_block(start, InsertPoint.at_start(body))
         return element
 
@@ -219,12 +218,8 @@ class SliceEmitter:
                 if loop not in counts:
                     sizes[loop] = nest.extents[loop] * grain
                 if needs_offsets(nest.structure):
-                    offsets[loop] = builder.value(builder.number(piece.origins[loop] * grain))
+                    offsets[loop] = builder.index(piece.origins[loop] * grain)
         return nest.structure.build_slice(OpSlice(operands, offsets, sizes))
-
-
-def _span(form: LinearForm, extents: Sequence[int]) -> int:
-    return 1 + sum(factor * (extents[d] - 1) for d, factor in form.factors.items())
 
 
 def _skippable_taps(piece: StepSlice, borders: Sequence[_Border]) -> dict[int, int] | None:

@@ -43,8 +43,7 @@ _CALL = Slowdown(overhead=200)
 
 def cost_of_slicing(member: FusedStep) -> Slowdown:
     """The cost of running a step slice by slice."""
-    nest = member.step.nest
-    assert nest is not None
+    nest = member.step.loop_nest
     cost = _cost_of_slicing(nest.extents, nest.operations, member.slicing)
     return cost.plus(_CALL, member.slicing.slices) if member.is_call else cost
 
@@ -66,5 +65,4 @@ def _cost_of_slicing(extents: tuple[int, ...], operations: int, slicing: Slicing
 
 def cost_of_rolling(buffer: BlockBuffer, window: BufferWindow) -> Slowdown:
     """The cost of the copies that move a rolling window along."""
-    assert buffer.shape is not None
-    return Slowdown(overhead=prod(buffer.shape) * window.kept / window.advance * _COPY_OVERHEAD)
+    return Slowdown(overhead=buffer.element_count * window.kept / window.advance * _COPY_OVERHEAD)

@@ -34,13 +34,12 @@ class StepSlice:
 
     @staticmethod
     def whole(step: ScheduleStep) -> StepSlice:
-        assert step.nest is not None
         places = {
             access.operand: OperandPlace(access.buffer, IndexSum(view.offset), view.strides)
             for access in step.accesses
             if access.is_folded and access.operand is not None and (view := access.view)
         }
-        return StepSlice(step, step.nest, (IndexSum(),) * len(step.nest.extents), places)
+        return StepSlice(step, step.loop_nest, (IndexSum(),) * len(step.loop_nest.extents), places)
 
     def part(self, slicing: Slicing, number: IndexSum) -> StepSlice:
         """Its slice of that number."""
@@ -62,8 +61,7 @@ class StepSlice:
 
     def within_nest(self) -> list[InRange]:
         """For each dimension, that it does not reach past the iterations that there are."""
-        assert self.step.nest is not None
-        sizes = zip(self.origins, self.nest.extents, self.step.nest.extents, strict=True)
+        sizes = zip(self.origins, self.nest.extents, self.step.loop_nest.extents, strict=True)
         return [InRange(origin, range(extent - size + 1)) for origin, size, extent in sizes]
 
     @property

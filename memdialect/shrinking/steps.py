@@ -47,7 +47,7 @@ class BlockSteps:
     """
 
     def __init__(self, block: Block, buffers: BlockBuffers) -> None:
-        self.buffers = buffers
+        self._buffers = buffers
         self.steps: list[ScheduleStep] = []
         self._aliases = buffers.aliases
         self._table = buffers.program.table
@@ -59,27 +59,27 @@ class BlockSteps:
                 self.steps.append(step)
 
     def _step(self, op: Operation) -> ScheduleStep | None:
-        structure = structured_op(self.buffers.program, op)
+        structure = structured_op(self._buffers.program, op)
         behaviour = self._table.of(op) if structure is None else structure.behaviour
         inner = list(nested_ops(op))
         operands = OrderedSet(value for user in (op, *inner) for value in user.operands)
         needs = [StepAccess(self._results[v], False) for v in operands if v in self._results]
         uses = list(self._aliases.accesses_in(op))
         is_last = op is self._terminator
-        written = (b for _, use in uses if use.writes for b in self.buffers.underlying(use.value))
+        written = (b for _, use in uses if use.writes for b in self._buffers.underlying(use.value))
         is_visible = any(buffer.aliases for buffer in written)
 
-        if isinstance(op, BufferOp) and self.buffers.is_shared(op.buffer):
+        if isinstance(op, BufferOp) and self._buffers.is_shared(op.buffer):
             step = ScheduleStep(op, [], obstacle=ALREADY_PLANNED, barrier=True)
-        elif isinstance(op, BufferOp) and self.buffers.reaches_phi(op.buffer):
+        elif isinstance(op, BufferOp) and self._buffers.reaches_phi(op.buffer):
             # It ends what the previous iteration left there, so the last read has to come first.
-            writes = [StepAccess(buffer, True) for buffer in self.buffers.underlying(op.buffer)]
+            writes = [StepAccess(buffer, True) for buffer in self._buffers.underlying(op.buffer)]
             step = ScheduleStep(op, writes)
         elif behaviour.pure and not (needs or uses or op.regions or is_last):
             return None
         else:
             step = self._with_effects(op, behaviour, structure, inner, is_visible=is_visible)
-        if any(self.buffers.is_shared(use.value) for _, use in uses):
+        if any(self._buffers.is_shared(use.value) for _, use in uses):
             step.obstacle, step.barrier = "it uses storage that is already shared or placed", True
         step.barrier |= is_last
 
@@ -95,7 +95,7 @@ class BlockSteps:
         accesses = [
             StepAccess(buffer, writes)
             for value, writes in touched
-            for buffer in self.buffers.underlying(value)
+            for buffer in self._buffers.underlying(value)
         ]
         if step.nest is not None:
             step.nest, accesses = self._with_operands(op, step.nest, accesses)
@@ -116,9 +116,8 @@ class BlockSteps:
         """A step for `op`, with what its effects and those of its regions forbid."""
         effects = [user for user in inner if not self._table.of(user).pure]
         if behaviour.stream and structure is not None and not inner:
-            return ScheduleStep(
-                op, self._effects.stream((op_name(op), op.get_attr_or_prop("callee")))
-            )
+            name = op_name(op), op.get_attr_or_prop("callee")
+            return ScheduleStep(op, self._effects.stream(name))
         if not behaviour.pure or any(isinstance(user, BufferOp) for user in inner):
             return ScheduleStep(op, [], obstacle="it has no indexing maps", barrier=True)
         is_structured = behaviour.control is Control.PAYLOAD
@@ -154,7 +153,7 @@ class BlockSteps:
         accesses = [
             self._access(nest, position, operand, buffer, position in outputs)
             for position, operand in enumerate(op.operands)
-            for buffer in self.buffers.underlying(operand)
+            for buffer in self._buffers.underlying(operand)
         ]
         accesses += in_body
         results = (n for n in outputs if n not in nest.structure.scratch)

@@ -30,7 +30,7 @@ class Slicing(NamedTuple):
     def window(self, access: StepAccess) -> SliceWindow | None:
         """What each slice touches."""
         unit = access.slice_windows.get(self.dimension)
-        if unit is None or self[2:] == (1, 1, 0):
+        if unit is None or (self.stride, self.size, self.start) == (1, 1, 0):
             return unit
         low, high = unit.low + unit.advance * self.start, unit.high + unit.advance * self.start
         high += unit.advance * (self.size - 1)
@@ -58,13 +58,12 @@ class FusedStep(NamedTuple):
     def is_exact(self) -> bool:
         """Whether no slice reaches outside its loop nest."""
         dimension, slices, stride, size, start = self.slicing
-        extent = self.step.nest.extents[dimension] if self.step.nest else 0
+        extent = self.step.loop_nest.extents[dimension]
         return start >= 0 and start + stride * (slices - 1) + size <= extent
 
     @property
     def is_call(self) -> bool:
-        nest = self.step.nest
-        return nest is not None and bool(nest.structure.behaviour.slice_function)
+        return bool(self.step.loop_nest.structure.behaviour.slice_function)
 
     @property
     def last_tick(self) -> int:
@@ -130,7 +129,7 @@ class BufferWindow(NamedTuple):
 
     def bytes_of(self, buffer: BlockBuffer) -> int:
         """The size of `buffer` once it is cut down to this window."""
-        elements = prod(buffer.shape or ()) // self.plane * self.width
+        elements = buffer.element_count // self.plane * self.width
         return align_up(elements * buffer.element_bytes, buffer.alignment)
 
     def shape_of(self, buffer: BlockBuffer) -> tuple[int, ...]:
@@ -180,7 +179,7 @@ def narrowest_window(accesses: Sequence[FusedAccess]) -> BufferWindow | None:
     member, access, _ = accesses[0]
     if len(accesses) == 1 and access.is_scratch and access.view is not None:
         # It stays whole, but is live only while one slice runs.
-        size = prod(access.buffer.shape or ())
+        size = access.buffer.element_count
         return BufferWindow(size, size, size, member.period, member.delay, 0, True, 0)
     windows: list[MovingWindow] = []
     for _, _, window in accesses:
