@@ -36,12 +36,11 @@ class DispatchAnalyses:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.pools = program.pools
         self.overlaps = Overlaps(program)
         self.is_placed = ARENA in program.module.attributes
         self.is_imported = bool(
             self.is_placed
-            or self.pools.ops
+            or program.pools.ops
             or DATA_LAYOUT in program.module.attributes
             or any(function.allocates for function in program.functions)
         )

@@ -22,6 +22,7 @@ from memdialect.dispatch.pending import PendingBlock, PendingInsertions, Rank, S
 from memdialect.ir.attributes import text
 from memdialect.ir.gpu import launch_operands
 from memdialect.ir.ops import op_name
+from memdialect.support.graphs import reachable
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.syntax.forms import form_of
 from memdialect.targets import Target
@@ -130,6 +131,8 @@ class VariantAttempt:
         self, name: str, buffer: SSAValue, build: Build
     ) -> SSAValue | None:
         code = self._pending.block_defining(buffer)
+        if code is self.body:
+            raise ValueError("the implementation has defined this buffer itself; build after it")
         if code in (self._allocations, self._views):
             site = Site.before(self.anchor, Rank.AFTER_SCRATCH)
         elif code is not None:
@@ -138,8 +141,6 @@ class VariantAttempt:
             site = Site.at_start(buffer.owner, Rank.AFTER_DEFINITION)
         else:
             site = Site.after(buffer.owner, Rank.AFTER_DEFINITION)
-        if code is self.body:
-            raise ValueError("the implementation has defined this buffer itself; build after it")
         return self._initialize(name, site, build)
 
     def request_host_init(self, build: Build) -> SSAValue | None:
@@ -262,15 +263,14 @@ class VariantAttempt:
 
     def _sources(self, values: Iterable[SSAValue]) -> list[SSAValue]:
         """The memory among `values`, and all that new code has derived it from."""
-        found = list(OrderedSet(filter(may_point, values)))
-        seen = set(found)
-        for value in found:
+
+        def sources(value: SSAValue) -> Iterable[SSAValue]:
             op = value.owner
-            if not isinstance(op, Block | BufferOp) and self._pending.block_defining(value):
-                fresh = [v for v in op.operands if may_point(v) and v not in seen]
-                found += fresh
-                seen.update(fresh)
-        return found
+            if isinstance(op, Block | BufferOp) or not self._pending.block_defining(value):
+                return ()
+            return filter(may_point, op.operands)
+
+        return reachable(filter(may_point, values), sources)
 
     def _examine_memory(self) -> None:
         """Find what a plan must know of the new code, and refuse what would break one."""
@@ -291,9 +291,7 @@ class VariantAttempt:
                 if not is_live and not pending.block_defining(value):
                     if analyses.is_imported and analyses.is_planned(function, value):
                         raise Decline("it would touch a buffer outside its planned lifetime")
-                is_known = (
-                    value in operands and not self.calls_unseen_code and not self.keeps_memory
-                )
+                is_known = value in operands and not (self.calls_unseen_code or self.keeps_memory)
                 if code.is_dry_run and not is_known and value not in named:
                     if not pending.is_dry_run(value) and pending.is_visible(value, self.body.site):
                         self.touched.add(value)

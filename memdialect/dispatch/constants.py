@@ -14,7 +14,7 @@ from memdialect.dispatch.selection import reporting_crashes
 from memdialect.ir.cfg import exits
 from memdialect.ir.linalg import loop_structure
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import ancestor_in, is_terminator, op_name
+from memdialect.ir.ops import ancestor_in, block_of, is_terminator, op_name
 
 
 def create_constant(state: FunctionDispatch, constant: ConstantRequest) -> None:
@@ -39,8 +39,7 @@ def create_constant(state: FunctionDispatch, constant: ConstantRequest) -> None:
     if analyses.is_imported:
         return
     for end in exits(constant.region):
-        assert end.parent is not None
-        site = Site(end.parent, end if is_terminator(end, if_unknown=True) else None, Rank.BODY)
+        site = Site(block_of(end), end if is_terminator(end, if_unknown=True) else None, Rank.BODY)
         pending.add(PendingBlock(site, first)).builder.insert(memref.DeallocOp.get(value))
 
 

@@ -60,7 +60,7 @@ class DispatchContext:
     def pools(self, space: Attribute | str) -> list[Pool]:
         """The pools that the target or the module declares in a memory space."""
         name = space if isinstance(space, str) else space_name(space)
-        return [pool for pool in self._analyses.pools.by_name.values() if pool.space == name]
+        return [pool for pool in self._program.pools.by_name.values() if pool.space == name]
 
     @property
     def alloc_only(self) -> bool:

@@ -60,7 +60,7 @@ def dispatch(
     for choice in reversed(choices):
         attempt = choice.attempt
         if alloc_only and choice in kept and attempt.wrapper is None:
-            # Wrapped, it could no longer be tiled or done in anchor.
+            # Wrapped, it could no longer be tiled or done in place.
             attempt.op.attributes[VARIANT] = StringAttr(attempt.variant)
         elif alloc_only:
             _wrap_in_workspace(attempt)

@@ -1,7 +1,7 @@
 """Allocates scratch buffers and shared constants, and checks the buffers bound in their place."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from math import prod
 
 from xdsl.dialects import memref
@@ -25,6 +25,7 @@ from memdialect.dispatch.decline import Decline
 from memdialect.ir.attributes import integer
 from memdialect.ir.gpu import gpu_address_space
 from memdialect.ir.memref import is_memref, memref_type
+from memdialect.support.units import is_power_of_two
 
 Initializer = Callable[[CodeBuilder, SSAValue], object]
 
@@ -39,7 +40,7 @@ class ConstantRequest:
     initialize: Initializer
     region: Region
     """The body of that kernel or function."""
-    users: list[Operation] = field(default_factory=list[Operation])
+    users: list[Operation]
     value: SSAValue | None = None
     """Set once every op has asked, and its size is known."""
 
@@ -65,7 +66,7 @@ def requested_type(
     """The type of a buffer that an implementation asks for. Raises `ValueError` if it is none."""
     if not all(type(extent) is int and extent >= 0 for extent in shape):
         raise ValueError(f"workspace needs a static shape, not {list(shape)}")
-    if alignment < 1 or alignment & (alignment - 1):
+    if not is_power_of_two(alignment):
         raise ValueError(f"the alignment {alignment} is not a power of two")
     attribute = _space_named(space) if isinstance(space, str) else space
     return MemRefType(element, shape, memory_space=attribute)

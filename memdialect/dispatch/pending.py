@@ -42,13 +42,11 @@ class Site(NamedTuple):
 
     @staticmethod
     def before(op: Operation, rank: Rank) -> "Site":
-        assert op.parent is not None
-        return Site(op.parent, op, rank)
+        return Site(block_of(op), op, rank)
 
     @staticmethod
     def after(op: Operation, rank: Rank) -> "Site":
-        assert op.parent is not None
-        return Site(op.parent, op.next_op, rank)
+        return Site(block_of(op), op.next_op, rank)
 
     @staticmethod
     def at_start(block: Block, rank: Rank) -> "Site":

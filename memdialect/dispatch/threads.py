@@ -14,7 +14,7 @@ from xdsl.utils.hints import isa
 
 from memdialect.analysis.concurrency.execution import Extents, Kernel
 from memdialect.dispatch.span import Span
-from memdialect.ir.affine import LINEAR_KINDS, Applied, applied
+from memdialect.ir.affine import LINEAR_KINDS, Applied, applied_map
 from memdialect.ir.arith import COMPARISONS, integer_op
 from memdialect.ir.gpu import (
     LAUNCH,
@@ -181,7 +181,7 @@ class _ThreadSet:
             extents = self._kernel.block if name == "gpu.block_dim" else self._kernel.grid
             return self._everywhere(extents[dimension_of(op)])
         if name == "affine.apply":
-            return self._affine(applied(op.get_attr_or_prop("map"), op.operands)[0], depth)
+            return self._affine(applied_map(op)[0], depth)
         if (decoded := integer_op(op)) is None:
             return None
         kind, _, operands = decoded
@@ -256,8 +256,8 @@ class ActiveThreads:
                 inner = [each % n for each, n in zip(coordinates, cluster, strict=True)]
                 counts = [-(-whole // n) for whole, n in zip(grid, cluster, strict=True)]
                 self._cluster_numbers = (
-                    inner[0] + cluster[0] * (inner[1] + cluster[1] * inner[2]),
-                    outer[0] + counts[0] * (outer[1] + counts[1] * outer[2]),
+                    np.ravel_multi_index(inner, cluster, order="F"),
+                    np.ravel_multi_index(outer, counts, order="F"),
                 )
                 indices |= {ThreadAxis("cluster", d): each for d, each in enumerate(outer)}
             self._blocks = _ThreadSet(kernel, indices)
