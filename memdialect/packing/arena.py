@@ -32,10 +32,8 @@ class PackingArena:
         self.choices: dict[int, list[int]] = {}
         """For some buffers, the only offsets that they may have, sorted."""
         self.reserved = unite(pool.reserved)
-        self.spans, windows, self.section_count = cut_into_sections(buffers)
-        """For each buffer, the ranges of sections in which it is live."""
-        self.windows = windows
-        """For the buffers that have any, their windows in sections."""
+        self.spans, self.windows, self.section_count = cut_into_sections(buffers)
+        """For each buffer, the ranges of sections in which it is live, and any windows in them."""
         self.grain = gcd(*self.alignments) or 1
         """Every offset is a multiple of this."""
         self.padded = [align_up(size, self.grain) for size in self.sizes]
@@ -69,7 +67,7 @@ class PackingArena:
     def with_pins(self, pins: dict[int, int]) -> "PackingArena":
         pinned = copy(self)
         pinned.pins = pins
-        for cached in ("_pinned", "step", "_remainders", "is_unconstrained"):
+        for cached in ("pinned", "step", "_remainders", "is_unconstrained"):
             vars(pinned).pop(cached, None)
         return pinned
 
@@ -180,10 +178,11 @@ class PackingArena:
 
     def pinned_near(self, index: int) -> Sequence[Interval]:
         """The sorted byte ranges of the pinned buffers that conflict with `index`."""
-        return self._pinned.taken(index) if self.pins else ()
+        return self.pinned.taken(index) if self.pins else ()
 
     @cached_property
-    def _pinned(self) -> "Occupancy":
+    def pinned(self) -> "Occupancy":
+        """The pins alone. It is shared, so nothing may be added to it."""
         return Occupancy(self, self.pins.items())
 
     @cached_property

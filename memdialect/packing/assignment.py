@@ -8,7 +8,7 @@ from memdialect.packing.arena import PackingArena
 from memdialect.packing.incumbent import Incumbent
 from memdialect.packing.model import Buffer, Pool
 from memdialect.packing.solver import Solver, cannot_fit, fits
-from memdialect.packing.spill import keep_most_valuable
+from memdialect.packing.spill import Spill
 from memdialect.support.ordered_set import OrderedSet
 
 _MOST_ASSIGNMENTS_TO_TRY = 2048
@@ -80,7 +80,7 @@ class Assignment:
             best = self._solver.attempt(assigned, pool)
             self._solver.persist(best)
             if not fits(best):
-                best = keep_most_valuable(assigned, pool, values, self._solver)
+                best = Spill(assigned, pool, values, self._solver).keep_most_valuable()
             arenas[pool.name] = best
             kept = {buffer.name for buffer in best.arena.buffers}
             for name in values:

@@ -240,13 +240,12 @@ def _without_gaps(best: Incumbent, budget: Budget) -> _Strategy:
     """Keep buffers live through their gaps. Sweep and search are at their best on rectangles."""
     arena = best.arena
     if any(len(spans) > 1 for spans in arena.spans):
-        buffers = [
+        buffers = map(arena.in_sections, range(arena.count))
+        gapless = [
             b if b.offset is not None else replace(b, lifetime=((spans[0][0], spans[-1][1]),))
-            for b, spans in zip(
-                map(arena.in_sections, range(arena.count)), arena.spans, strict=True
-            )
+            for b, spans in zip(buffers, arena.spans, strict=True)
         ]
-        yield from _stricter(best, budget, buffers)
+        yield from _stricter(best, budget, gapless)
 
 
 def _without_windows(best: Incumbent, budget: Budget) -> _Strategy:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import combinations, islice
 from random import Random
 
-from memdialect.packing.arena import Occupancy, PackingArena
+from memdialect.packing.arena import PackingArena
 from memdialect.packing.budget import Budget
 from memdialect.packing.model import Buffer
 
@@ -55,12 +55,12 @@ class Blocks:
         random: Random,
         most_pairs: int,
         capacity: int,
-        doubt: float = 0,
+        doubt: float,
     ) -> None:
         self._original = arena
         self._capacity = capacity
         self._doubt = doubt
-        self._pins = Occupancy(arena, arena.pins.items())
+        self._pins = arena.pinned
         self._budget = budget
         self._random = random
         self._born: list[list[_Block]] = [[] for _ in range(arena.section_count + 1)]

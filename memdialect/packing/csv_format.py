@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from memdialect.packing.model import Buffer, InvalidProblem, Layout, Window
 from memdialect.support.intervals import Interval
@@ -252,7 +252,7 @@ def _find_header(text: str) -> tuple[_Header, Iterator[tuple[int, list[str]]]]:
     closest: _Header | None = None
     for delimiter in _DELIMITERS:
         records = _records(text, delimiter)
-        for _, (row, cells) in zip(range(_HEADER_SEARCH_ROWS), records, strict=False):
+        for row, cells in islice(records, _HEADER_SEARCH_ROWS):
             header = _Header(row, cells, delimiter)
             if not header.missing:
                 header.check()

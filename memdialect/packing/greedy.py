@@ -53,11 +53,11 @@ def hill_climb(best: Incumbent, budget: Budget) -> None:
         swap = {first: second, second: first}
         new_order = [swap.get(index, index) for index in order]
         new = first_fit(arena, new_order, budget)
-        best.offer(new.offsets())
-        growth = (arena.height(new.offsets()) - height) / height
+        best.offer(offsets := new.offsets())
+        growth = (arena.height(offsets) - height) / height
         # Now and then accept a worse order, to leave a local minimum.
         if growth <= 0 or random.random() < 0.02 / growth / (1 + rounds % _ROUNDS_PER_CLIMB) ** 2:
-            order, current, height = new_order, new, arena.height(new.offsets())
+            order, current, height = new_order, new, arena.height(offsets)
         rounds += 1
         budget.report(best.height)
 

@@ -92,12 +92,11 @@ def pack_overlapping(
         for stacked in _stackings(own, pool, allowed, pressure):
             # It may lie on a pin, on reserved bytes or across a bank.
             with suppress(InvalidProblem):
-                screened.append(
-                    (_attempt(buffers, pools, stacked | pins, _screen).cost, stacked | pins)
-                )
+                offsets = stacked | pins
+                screened.append((_attempt(buffers, pools, offsets, _screen).cost, offsets))
         for _, stacked in sorted(screened, key=lambda each: each[0])[:_MOST_SEARCHES]:
-            is_home = all(best.layout.placements[name].pool == pool.name for name in own)
-            if is_home and best.layout.heights[pool.name] <= pressure.peak:
+            stays = all(best.layout.placements[name].pool == pool.name for name in own)
+            if stays and best.layout.heights[pool.name] <= pressure.peak:
                 break
             if (attempt := _attempt(buffers, pools, stacked, pack)).cost < best.cost:
                 best, pins = attempt, stacked

@@ -78,12 +78,11 @@ def pack_resident(buffers: Sequence[Buffer], pools: Sequence[Pool]) -> ResidentL
     def large_first(buffer: Buffer) -> tuple[float, ...]:
         return (len(buffer.pools), -buffer.size)
 
-    layouts: list[ResidentLayout] = []
-    for key in (hot_first, large_first):
-        layouts.append(_in_order(sorted(buffers, key=key), pools))
-        if not layouts[-1].shortfalls:
-            return layouts[-1]
-    return layouts[0]
+    first = _in_order(sorted(buffers, key=hot_first), pools)
+    if not first.shortfalls:
+        return first
+    second = _in_order(sorted(buffers, key=large_first), pools)
+    return first if second.shortfalls else second
 
 
 def _in_order(buffers: Sequence[Buffer], pools: Sequence[Pool]) -> ResidentLayout:

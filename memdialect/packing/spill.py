@@ -1,6 +1,6 @@
 """Chooses which buffers stay in a pool that cannot hold them all."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from operator import add
 
@@ -13,14 +13,9 @@ _MOST_FOR_EXACT_CHOICE = 12
 _TIGHTENINGS = 4
 
 
-def keep_most_valuable(
-    buffers: Sequence[Buffer], pool: Pool, values: Mapping[str, float], solver: Solver
-) -> Incumbent:
-    """A layout of some of `buffers`. Those that `values` does not name have nowhere else to go."""
-    return _Spill(buffers, pool, values, solver).solve()
+class Spill:
+    """The buffers of an overfull pool. Those not named in `values` have nowhere else to go."""
 
-
-class _Spill:
     def __init__(
         self, buffers: Sequence[Buffer], pool: Pool, values: Mapping[str, float], solver: Solver
     ) -> None:
@@ -33,7 +28,8 @@ class _Spill:
         self._values = {i: values[b.name] for i, b in enumerate(buffers) if b.name in values}
         self._mandatory = [i for i in range(len(buffers)) if i not in self._values]
 
-    def solve(self) -> Incumbent:
+    def keep_most_valuable(self) -> Incumbent:
+        """A layout of some of the buffers."""
         arena = self._arena
         # Padding counts as load, but the topmost buffer has none.
         room = self._capacity + max(map(int.__sub__, arena.padded, arena.sizes))
@@ -44,11 +40,10 @@ class _Spill:
         choices.sort(key=lambda choice: -self._worth(choice[0]))
         kept: dict[int, int] | None = None
         for chosen, order in choices:
-            if kept is None or self._worth(chosen) > self._worth(list(kept)):
-                offsets = self._place(chosen, order, room)
-                if offsets is None:
+            if kept is None or self._worth(chosen) > self._worth(kept):
+                if (offsets := self._place(chosen, order, room)) is None:
                     continue
-                if kept is None or self._worth(list(offsets)) > self._worth(list(kept)):
+                if kept is None or self._worth(offsets) > self._worth(kept):
                     kept = offsets
         if kept is None:
             return self._attempt(self._mandatory)
@@ -56,7 +51,7 @@ class _Spill:
         best.offer([kept[index] for index in sorted(kept)])
         return best
 
-    def _worth(self, chosen: Sequence[int]) -> float:
+    def _worth(self, chosen: Iterable[int]) -> float:
         return sum(self._values.get(index, 0) for index in sorted(chosen))
 
     def _orders(self) -> Iterator[list[int]]:
