@@ -51,12 +51,10 @@ class StridedArray(ShapedArray[Any]):
     def offset(self, index: Sequence[int]) -> int:
         position = sum(map(operator.mul, index, self.metadata.strides))
         # Only the buffer bounds an index: xDSL's stencils reach their halo outside the view.
-        byte = self.first.byte_of(position)
-        if not 0 <= byte <= self.buffer.size - self.first.size:
-            problem = (
-                f"accesses {self.buffer} at {list(index)}, outside its {self.buffer.size} bytes"
-            )
-            self.buffer.fail_outside(problem, byte, self.first.size)
+        buffer, byte = self.buffer, self.first.byte_of(position)
+        if not 0 <= byte <= buffer.size - self.first.size:
+            problem = f"accesses {buffer} at {list(index)}, outside its {buffer.size} bytes"
+            buffer.fail_outside(problem, byte, self.first.size)
         return position
 
     def byte_at(self, index: Sequence[int]) -> int:

@@ -4,6 +4,7 @@
 # pyright: reportUnknownLambdaType=false, reportUnknownVariableType=false
 # pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 from typing import Any, cast
@@ -11,12 +12,11 @@ from typing import Any, cast
 from xdsl.dialects.builtin import AffineSetAttr
 from xdsl.interpreter import ReturnedValues, Successor
 from xdsl.ir import Operation
-from xdsl.ir.affine import AffineConstraintKind
 
 from memdialect.dialect.attributes import frame_offsets
 from memdialect.interpreter.frames import FrameInstance
 from memdialect.interpreter.machine import Action, Machine, RuleTable, evaluator, packed
-from memdialect.ir.affine import Applied, Index, applied_map
+from memdialect.ir.affine import applied_map
 from memdialect.ir.attributes import integers, text
 from memdialect.ir.loops import inductions
 from memdialect.ir.ops import op_name, operand_groups
@@ -83,19 +83,11 @@ def _once(machine: Machine, op: Operation) -> Action:
 def _if(machine: Machine, op: Operation) -> Action:
     condition = cast(AffineSetAttr, op.get_attr_or_prop("condition")).data
     then, otherwise = map(machine.region, op.regions)
-    inputs = tuple(op.operands[: condition.num_dims]), tuple(op.operands[condition.num_dims :])
-
-    def holds(kind: AffineConstraintKind, difference: int) -> bool:
-        return difference == 0 or kind is (
-            AffineConstraintKind.ge if difference > 0 else AffineConstraintKind.le
-        )
 
     def action(*operands: int) -> Any:
-        number = evaluator(op, operands)
+        inputs = operands[: condition.num_dims], operands[condition.num_dims :]
         is_taken = all(
-            holds(
-                each.kind, number(Applied(each.lhs, *inputs)) - number(Applied(each.rhs, *inputs))
-            )
+            getattr(operator, each.kind.name)(each.lhs.eval(*inputs), each.rhs.eval(*inputs))
             for each in condition.constraints
         )
         return packed(op, then() if is_taken else otherwise())
@@ -105,7 +97,7 @@ def _if(machine: Machine, op: Operation) -> Action:
 
 @RULES.define("affine.apply affine.min affine.max")
 def _apply(machine: Machine, op: Operation) -> Action:
-    results: Sequence[Index] = applied_map(op)
+    results = applied_map(op)
     pick = max if op_name(op) == "affine.max" else min
     return lambda *operands: pick(map(evaluator(op, operands), results))
 

@@ -11,6 +11,7 @@ from memdialect.dialect.attributes import ENTRY, frame_offsets
 from memdialect.interpreter.memory import Duration, TrackedBytes
 from memdialect.ir.attributes import text
 from memdialect.ir.ops import is_function, nested_ops, op_name
+from memdialect.support.graphs import reachable
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,7 @@ class CallSites:
 
     def _is_recursive(self, name: str) -> bool:
         if name not in self._recursive:
-            reached: set[str] = set()
-            pending = [name]
-            while pending:
-                new = self._callees.get(pending.pop(), set()) - reached
-                reached |= new
-                pending += new
+            reached = reachable(self._callees.get(name, ()), lambda f: self._callees.get(f, ()))
             self._recursive[name] = name in reached
         return self._recursive[name]
 

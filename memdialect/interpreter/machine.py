@@ -23,7 +23,6 @@ from xdsl.interpreters.builtin import BuiltinFunctions
 from xdsl.interpreters.shaped_array import ShapedArray
 from xdsl.interpreters.utils.ptr import TypedPtr
 from xdsl.ir import Attribute, BlockArgument, Operation, Region, SSAValue
-from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.traits import CallableOpInterface, IsTerminator
 
 from memdialect.dialect import AllocOp
@@ -39,6 +38,7 @@ from memdialect.interpreter.frames import CallSites, FrameInstance
 from memdialect.interpreter.memory import BufferInstance, ExecutionError, RunningOps, TrackedBytes
 from memdialect.ir.affine import Applied, Index
 from memdialect.ir.attributes import text
+from memdialect.ir.cfg import exits
 from memdialect.ir.ops import is_function, nested_ops, op_name
 from memdialect.ir.strided import StridedAlgebra
 
@@ -51,13 +51,6 @@ Rule: TypeAlias = Callable[["Machine", Operation], Action]
 """Decodes an op, when it first runs."""
 _Outcome: TypeAlias = tuple[ReturnedValues | Successor | None, PythonValues]
 
-_AFFINE_OPERATORS: dict[AffineBinaryOpKind, Callable[[int, int], int]] = {
-    AffineBinaryOpKind.Add: operator.add,
-    AffineBinaryOpKind.Mul: operator.mul,
-    AffineBinaryOpKind.Mod: operator.mod,
-    AffineBinaryOpKind.FloorDiv: int.__floordiv__,
-    AffineBinaryOpKind.CeilDiv: lambda a, b: -(-a // b),
-}
 _PAGE = 4096
 """An address keeps alignments up to this."""
 _CACHED_INTEGERS = 4096
@@ -87,7 +80,8 @@ def evaluator(op: Operation, operands: Sequence[Any]) -> Callable[[Index], int]:
 
     def evaluate(index: Index) -> int:
         if isinstance(index, Applied):
-            return index.fold(evaluate, lambda kind, a, b: _AFFINE_OPERATORS[kind](a, b))
+            dimensions = [values[each] for each in index.dimensions]
+            return index.expression.eval(dimensions, [values[each] for each in index.symbols])
         return index if isinstance(index, int) else values[index]
 
     return evaluate
@@ -214,9 +208,8 @@ class Machine:
         wrappers = {
             each.index: self._wrapper(each.type) for each in (every if given is None else given)
         }
-        ends = (block.last_op for block in region.blocks)
-        end = next((op for op in ends if op is not None and not op.successors), None)
-        unwrappers = [self._unwrapper(type_) for type_ in (end.operand_types if end else ())]
+        ends = exits(region)
+        unwrappers = [self._unwrapper(type_) for type_ in (ends[0].operand_types if ends else ())]
 
         def run(*arguments: Any) -> list[Any]:
             wrapped: list[Any] = [None] * len(every)

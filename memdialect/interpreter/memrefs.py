@@ -5,6 +5,7 @@
 # pyright: reportUnknownArgumentType=false, reportUnknownMemberType=false
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import UnitAttr, i8
@@ -61,10 +62,7 @@ def _clone(machine: Machine, op: Operation) -> Action:
         shape = zip(size or source.shape, shape_of(op.results[0].type), strict=True)
         new = _allocate(machine, op.results[0], [n for n, static in shape if static < 0])
         common = list(map(min, source.shape, new.shape))
-        metadata = source.metadata
-        new.copy_from(
-            StridedArray(source.base, StridedMetadata(metadata.offset, common, metadata.strides))
-        )
+        new.copy_from(StridedArray(source.base, replace(source.metadata, sizes=common)))
         if op_name(op) == "memref.realloc":
             source.buffer.free()
         return new
@@ -120,8 +118,8 @@ def _same(machine: Machine, op: Operation) -> Action:
     return lambda *memrefs: packed(op, memrefs)
 
 
-@RULES.define("memref.prefetch affine.prefetch")
-def _hint(machine: Machine, op: Operation) -> Action:
+@RULES.define("memref.prefetch affine.prefetch llvm.intr.stacksave llvm.intr.stackrestore")
+def _nothing(machine: Machine, op: Operation) -> Action:
     return lambda *_: None
 
 
@@ -201,8 +199,3 @@ def _store_through(machine: Machine, op: Operation) -> Action:
         at.buffer.write(at.byte, encoding.encode(operands[value]))
 
     return action
-
-
-@RULES.define("llvm.intr.stacksave llvm.intr.stackrestore")
-def _stack_mark(machine: Machine, op: Operation) -> Action:
-    return lambda *_: None

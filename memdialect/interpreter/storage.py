@@ -28,10 +28,8 @@ def _alloc(machine: Machine, op: Operation) -> Action:
     def place(operands: tuple[Any, ...]) -> tuple[TrackedBytes, int]:
         frame = machine.frame
         if pool is None or op.position is None:
-            is_static = isinstance(op.size, int)
-            return (
-                frame.unplaced.setdefault(op, TrackedBytes()) if is_static else TrackedBytes()
-            ), 0
+            fresh = TrackedBytes()
+            return frame.unplaced.setdefault(op, fresh) if isinstance(op.size, int) else fresh, 0
         if op.arena is None:
             arena, base = frame.start_in(pool)
         else:

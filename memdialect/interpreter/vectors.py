@@ -69,9 +69,8 @@ def _access(machine: Machine, op: Operation) -> Action:
 
     def store(*operands: Any) -> None:
         vector, memref = operands[:2]
-        for at, value in zip(
-            places(memref, operands), vector.flat if lanes else [vector], strict=True
-        ):
+        values = vector.flat if lanes else [vector]
+        for at, value in zip(places(memref, operands), values, strict=True):
             if at is not None:
                 memref.first[at] = value
 
