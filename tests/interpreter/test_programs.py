@@ -93,6 +93,20 @@ def test_arithmetic_is_that_of_mlir():
     assert interpret(transformed(text)) == expected
 
 
+def test_bit_patterns_among_dense_floats_are_those_of_mlir():
+    text = printing(
+        (f"arith.constant dense<{elements}> : {type_}", type_)
+        for elements, type_ in [
+            ("0xFF800000", "vector<2xf32>"),
+            ("[[0.1, 0x7FC00000], [0x3F800000, -2.0e3]]", "vector<2x2xf32>"),
+            ("[0x7FF0000000000000, 1.5]", "vector<2xf64>"),
+            ("[0x10, 1]", "vector<2xi32>"),
+        ]
+    )
+    expected = upstream.run(upstream.mlir_opt(text, "--convert-vector-to-scf"))
+    assert interpret(transformed(text)) == expected
+
+
 CONTROL = """
 memref.global "private" @count : memref<2xi32> = dense<"0x0100000002000000">
 memref.global "private" constant @blob : memref<2xi32> = dense_resource<two>
