@@ -59,7 +59,7 @@ _ON_FLOATS: dict[str, Action] = {
     **{f"complex.{name}": getattr(operator, name) for name in ("add", "sub", "mul", "neg")},
 }
 # Python raises where IEEE 754 gives an infinity or a NaN.
-_WITH_NUMPY: dict[str, Action] = {
+WITH_NUMPY: dict[str, Action] = {
     "arith.divf": np.divide,
     "arith.remf": np.fmod,
     "arith.maximumf": lambda a, b: np.maximum(a, b) if a or b else a + b,
@@ -131,9 +131,9 @@ def _float(machine: Machine, op: Operation) -> Action:
     return _lanewise(op, _ON_FLOATS[op_name(op)])
 
 
-@RULES.define(_WITH_NUMPY)
+@RULES.define(WITH_NUMPY)
 def _ieee(machine: Machine, op: Operation) -> Action:
-    compute = _WITH_NUMPY[op_name(op)]
+    compute = WITH_NUMPY[op_name(op)]
 
     def action(*operands: float) -> float:
         with np.errstate(all="ignore"):

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
+from memdialect.interpreter.arithmetic import WITH_NUMPY
 from memdialect.interpreter.arrays import StridedArray
 from memdialect.interpreter.machine import Action, Machine, RuleTable, evaluator
 from memdialect.interpreter.runner_utils import format_number
@@ -27,8 +28,9 @@ _COMBINERS: dict[str, Callable[[Any, Any], Any]] = {
     "and": int.__and__,
     "or": int.__or__,
     "xor": int.__xor__,
-    **dict.fromkeys(("minsi", "minimumf", "minnumf"), min),
-    **dict.fromkeys(("maxsi", "maximumf", "maxnumf"), max),
+    "minsi": min,
+    "maxsi": max,
+    **{kind: WITH_NUMPY[f"arith.{kind}"] for kind in "minimumf minnumf maximumf maxnumf".split()},
 }
 _PUNCTUATION = {"no_punctuation": "", "comma": ", ", "open": "( ", "close": " )", "newline": "\n"}
 

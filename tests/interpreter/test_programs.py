@@ -44,6 +44,8 @@ def printing(lines):
         "a": "-7 : i8", "b": "3 : i8", "x": "-2.5 : f32", "y": "0.75 : f32", "z": "0.0 : f32",
         "nan": "0x7FC00000 : f32", "big": "1.0e38 : f32", "i": "5 : index",
         "v": "dense<[1, -2, 3, 4]> : vector<4xi8>", "w": "dense<2> : vector<4xi8>",
+        "late": "dense<[1.0, 0x7FC00000]> : vector<2xf32>",
+        "early": "dense<[0x7FC00000, 1.0]> : vector<2xf32>",
         "mask": "dense<[true, false, false, true]> : vector<4xi1>",
     }  # fmt: skip
     defined = (f"%{name} = arith.constant {value}" for name, value in constants.items())
@@ -86,6 +88,11 @@ def test_arithmetic_is_that_of_mlir():
             ("arith.muli %v, %v : vector<4xi8>", "vector<4xi8>"),
             ("vector.extract %v[1] : i8 from vector<4xi8>", "i8"),
             ("vector.reduction <mul>, %v : vector<4xi8> into i8", "i8"),
+            *(
+                (f"vector.reduction <{kind}>, %{lanes} : vector<2xf32> into f32", "f32")
+                for kind in "minimumf maximumf minnumf maxnumf".split()
+                for lanes in ("late", "early")
+            ),
             ("affine.max affine_map<(i)[s] -> (i ceildiv 2, s mod 3)>(%i)[%i]", "index"),
         ]
     )
