@@ -12,10 +12,9 @@ from memdialect.ir.ops import (
     ancestor_in,
     block_of,
     constant_value,
-    defining_name,
-    defining_operands,
     op_name,
     region_of,
+    select_choices,
 )
 from memdialect.targets import Control
 
@@ -94,7 +93,7 @@ def possible_values(table: OpTable, value: SSAValue) -> Sequence[SSAValue] | Non
     """The values that a block argument, a region's result or a select is always one of."""
     if (edges := incoming(table, value)) is not None:
         return [edge.value for edge in edges]
-    return defining_operands(value)[1:] if defining_name(value) == "arith.select" else None
+    return select_choices(value) or None
 
 
 def concurrent_region(table: OpTable, op: Operation, *, or_scope: bool = False) -> Region:

@@ -1,16 +1,15 @@
 """What a call does when the body of its callee cannot be seen."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from memdialect.analysis.call_graph import CallGraph, Function
 from memdialect.analysis.effects import BORROWS, CALL, OpTable
 from memdialect.dialect.attributes import BORROWED, FREES, KEEPS, SLICE_WRITES
 from memdialect.ir.attributes import argument_attributes, integers, text
-from memdialect.ir.ops import defining_name, defining_operands, op_name
+from memdialect.ir.ops import defining_name, op_name, select_choices
 from memdialect.support.graphs import reachable
 from memdialect.targets import Target
 from memdialect.targets.behaviour import ALL, Behaviour, pick
@@ -23,7 +22,7 @@ _RUNNER_UTILITIES = re.compile(
 
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc", "mlirAlloc", "mlirAlignedAlloc"})
 _NOT_KEPT = frozenset({BORROWED, FREES, "llvm.nocapture"})
-_DIRECT_CALLS = (CALL, "llvm.call")
+DIRECT_CALLS = (CALL, "llvm.call")
 
 
 class Externals:
@@ -36,7 +35,7 @@ class Externals:
 
     def callee(self, call: Operation) -> Function | None:
         """The external function that `call` names."""
-        callees = self._graph.may_run.get(call, ()) if op_name(call) in _DIRECT_CALLS else ()
+        callees = self._graph.may_run.get(call, ()) if op_name(call) in DIRECT_CALLS else ()
         return callees[0] if len(callees) == 1 and callees[0].is_external else None
 
     def is_described(self, function: Function) -> bool:
@@ -73,10 +72,9 @@ class Externals:
 
     def behaviour_of(self, op: Operation) -> Behaviour:
         """The behaviour of any op. For a call of an external function, that of the function."""
-        function = self.callee(op)
-        return (
-            self._table.of(op) if function is None else self.behaviour(function, len(op.operands))
-        )
+        if (function := self.callee(op)) is None:
+            return self._table.of(op)
+        return self.behaviour(function, len(op.operands))
 
     def library_function(self, op: Operation) -> Behaviour | None:
         """The description of the function that a linalg op names as its `library_call`."""
@@ -112,12 +110,8 @@ def _is_printer(name: str) -> bool:
 
 def is_own_function(call: Operation) -> bool:
     """Whether an indirect call can only run functions that a `func.constant` names."""
-
-    def choices(pointer: SSAValue) -> Sequence[SSAValue]:
-        return defining_operands(pointer)[1:] if defining_name(pointer) == "arith.select" else ()
-
-    pointers = reachable([call.operands[0]], choices)
-    return all(choices(each) or defining_name(each) == "func.constant" for each in pointers)
+    pointers = reachable([call.operands[0]], select_choices)
+    return all(select_choices(each) or defining_name(each) == "func.constant" for each in pointers)
 
 
 def how_to_declare(name: str) -> str:

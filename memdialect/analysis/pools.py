@@ -51,11 +51,9 @@ def _python_value(attribute: Attribute) -> object:
         return attribute.value.data
     if isinstance(attribute, UnitAttr):
         return True
-    return (
-        text(attribute)
-        if text(attribute) is not None
-        else tuple(map(_python_value, elements(attribute)))
-    )
+    if (string := text(attribute)) is not None:
+        return string
+    return tuple(map(_python_value, elements(attribute)))
 
 
 def pool_op(pool: Pool) -> PoolOp:
@@ -165,9 +163,9 @@ class Pools:
         return usable
 
     def _user_without_access(self, users: Sequence[Function], pool: Pool) -> Function | None:
-        return (
-            next((f for f in users if not self.can_access(f, pool)), None) if pool.targets else None
-        )
+        if not pool.targets:
+            return None
+        return next((f for f in users if not self.can_access(f, pool)), None)
 
     def _unusable(self, pool: Pool, space: str, users: Sequence[Function]) -> str:
         if pool.read_only:

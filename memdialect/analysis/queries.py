@@ -7,7 +7,7 @@ from itertools import product
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from memdialect.analysis.aliasing.origins import Origin, OriginKind
+from memdialect.analysis.aliasing.origins import OUTSIDE_KINDS, Origin, OriginKind
 from memdialect.analysis.dependence.views import View, Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
@@ -17,8 +17,6 @@ from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, nested_ops, parent_of
 from memdialect.syntax.limits import room_for_nesting
 from memdialect.targets import Target, load_target
-
-_OUTSIDE = (OriginKind.ARGUMENT, OriginKind.GLOBAL, OriginKind.FOREIGN)
 
 
 class MemoryAnalysis:
@@ -57,7 +55,7 @@ class MemoryAnalysis:
         value, memory = SSAValue.get(memref), self._memory_at(op)
         origins = memory.aliases.origins(value)
         return not origins or any(
-            origin.kind in _OUTSIDE or self._is_live(memory, origin, op) for origin in origins
+            origin.kind in OUTSIDE_KINDS or self._is_live(memory, origin, op) for origin in origins
         )
 
     def live_ops(self, memref: SSAValue | Operation) -> tuple[Operation, ...]:
@@ -72,7 +70,7 @@ class MemoryAnalysis:
         return tuple(
             origin.value
             for origin in memory.aliases.all_origins
-            if origin.kind not in (*_OUTSIDE, OriginKind.STORAGE)
+            if origin.kind not in (*OUTSIDE_KINDS, OriginKind.STORAGE)
             and self._is_live(memory, origin, op)
         )
 
@@ -140,7 +138,7 @@ def _may_overlap(one: Origin, other: Origin) -> bool:
         is_placed = any(not isinstance(s, AllocOp) or s.position is not None for s in storages)
         return is_placed or storages[0] is storages[1]
     if OriginKind.FOREIGN in kinds:
-        return all(each.kind in _OUTSIDE or each.summary.captured_by for each in (one, other))
+        return all(each.kind in OUTSIDE_KINDS or each.summary.captured_by for each in (one, other))
     return kinds == {OriginKind.ARGUMENT, OriginKind.GLOBAL}
 
 

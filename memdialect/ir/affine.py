@@ -23,6 +23,15 @@ _ZERO, _ONE = AffineConstantExpr(0), AffineConstantExpr(1)
 
 LINEAR_KINDS = (_ADD, _MUL)
 """The binary operators other than division and modulo."""
+AFFINE_OPERATORS = {
+    _ADD: "add",
+    _MUL: "mul",
+    AffineBinaryOpKind.Mod: "rem",
+    AffineBinaryOpKind.FloorDiv: "div",
+    AffineBinaryOpKind.CeilDiv: "ceildiv",
+}
+"""The kind of `IntegerOp` that does the same as each, to what is not negative."""
+MAP_OPS = ("affine.apply", "affine.min", "affine.max")
 
 
 def fold_affine(
@@ -119,7 +128,7 @@ def applied(affine_map: Attribute | None, operands: Sequence[SSAValue]) -> tuple
 
 
 def applied_map(op: Operation) -> tuple[Applied, ...]:
-    """The results of the map of an `affine.apply`, `affine.min` or `affine.max`."""
+    """The results of the map of one of `MAP_OPS`."""
     return applied(op.get_attr_or_prop("map"), op.operands)
 
 

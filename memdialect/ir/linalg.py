@@ -4,12 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import cast
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    DenseArrayBase,
-    MemRefType,
-    i32,
-)
+from xdsl.dialects.builtin import AffineMapAttr, MemRefType
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpKind,
@@ -20,8 +15,9 @@ from xdsl.ir.affine import (
 )
 
 from memdialect.ir.affine import combine
-from memdialect.ir.attributes import elements, integers, shape_of
-from memdialect.ir.ops import op_name
+from memdialect.ir.attributes import elements, integer, integers, shape_of
+from memdialect.ir.interning import segments_attr
+from memdialect.ir.ops import nested_ops, op_name
 
 Structure = tuple[tuple[AffineMap, ...], tuple[str, ...]]
 """The indexing map of each operand, and the iterator type of each loop."""
@@ -203,6 +199,15 @@ def structure_of(
     )
 
 
+def index_ops(op: Operation) -> dict[Operation, int]:
+    """Each `linalg.index` in the body of `op`, with its loop."""
+    return {
+        inner: integer(inner.get_attr_or_prop("dim")) or 0
+        for inner in nested_ops(op)
+        if op_name(inner) == "linalg.index"
+    }
+
+
 def assigning_op(op_type: type[Operation], source: SSAValue, target: SSAValue) -> Operation:
     """Build a `linalg.copy` or a `linalg.fill`. xDSL's builders take only integers and floats."""
     from xdsl.dialects.linalg.ops import YieldOp
@@ -210,5 +215,5 @@ def assigning_op(op_type: type[Operation], source: SSAValue, target: SSAValue) -
     element = cast(MemRefType, target.type).element_type
     body = Block(arg_types=[element, element])
     body.add_op(YieldOp(body.args[0]))
-    segments = {"operandSegmentSizes": DenseArrayBase.from_list(i32, [1, 1])}
+    segments = {"operandSegmentSizes": segments_attr(1, 1)}
     return op_type.create(operands=[source, target], properties=segments, regions=[Region(body)])

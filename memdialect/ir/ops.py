@@ -28,6 +28,11 @@ def defining_operands(value: SSAValue) -> Sequence[SSAValue]:
     return cast(Operation, value.owner).operands
 
 
+def select_choices(value: SSAValue) -> Sequence[SSAValue]:
+    """The two values that an `arith.select` chooses between. Empty for any other value."""
+    return defining_operands(value)[1:] if defining_name(value) == "arith.select" else ()
+
+
 def operand_groups(op: Operation) -> list[tuple[SSAValue, ...]]:
     """The operands, cut up as `operandSegmentSizes` says."""
     operands = tuple(op.operands)

@@ -20,6 +20,7 @@ from memdialect.analysis.aliasing.addresses import ADDRESS_OF, derived_addresses
 from memdialect.analysis.aliasing.alignment import operand_alignments
 from memdialect.analysis.aliasing.facts import AliasFacts
 from memdialect.analysis.aliasing.origins import (
+    OUTSIDE_KINDS,
     Access,
     AccessSummary,
     AliasRoot,
@@ -53,6 +54,7 @@ from memdialect.ir.ops import (
     is_terminator,
     op_name,
     parent_of,
+    select_choices,
     uses_from_outside,
     values_from_above,
 )
@@ -161,7 +163,7 @@ class Aliases(AliasFacts):
     def _new_origin(self, kind: OriginKind, value: SSAValue, op: Operation) -> Origin:
         origin = Origin(kind, value, op)
         self.all_origins.append(origin)
-        if kind not in (OriginKind.ARGUMENT, OriginKind.GLOBAL, OriginKind.FOREIGN):
+        if kind not in OUTSIDE_KINDS:
             self.allocations.setdefault(op, []).append(origin)
         return origin
 
@@ -412,8 +414,8 @@ class Aliases(AliasFacts):
                 self._use(op, result, AccessSummary(written=True))  # a clone is initialized
             return
         self._alias_roots[result] = aliased
-        if len(aliased) > _MOST_ROOTS_OF_SELECT and op_name(op) == "arith.select":
-            self.phis[result] = Phi(result, choices := (*op.operands[1:],), choices)
+        if len(aliased) > _MOST_ROOTS_OF_SELECT and (choices := tuple(select_choices(result))):
+            self.phis[result] = Phi(result, choices, choices)
             self._alias_roots[result] = (self.phis[result],)
         alignment = max(alignment, self._element_alignment(result))
         self._uses.append((result, AccessSummary(alignment=alignment, shifted=moves_base(op))))

@@ -32,6 +32,11 @@ class OriginKind(Enum):
     """Loaded from memory, or made by code that cannot be seen."""
 
 
+OUTSIDE_KINDS = (OriginKind.ARGUMENT, OriginKind.GLOBAL, OriginKind.FOREIGN)
+"""Memory that neither the function nor a callee is known to allocate."""
+FRESH_KINDS = (OriginKind.HEAP, OriginKind.RETURNED)
+
+
 @dataclass(eq=False, slots=True)
 class AccessSummary:
     """How some memory is used, through any alias. Each op is one example, for messages."""

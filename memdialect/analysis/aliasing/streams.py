@@ -40,12 +40,10 @@ class Streams:
 
     def watched(self, calls: Iterable[Operation]) -> list[Operation]:
         """The ops that may touch the device's arena. A callee may have buffers of its own there."""
+        if not self.users:
+            return []
         on_host = (op for op in calls if not any(map(starts_kernel, enclosing_ops(op))))
-        return (
-            [*self.users, *(op for op in on_host if op_name(op) != LAUNCH_FUNC)]
-            if self.users
-            else []
-        )
+        return [*self.users, *(op for op in on_host if op_name(op) != LAUNCH_FUNC)]
 
     def follow(self, start: Operation, transfers: Transfers) -> bool:
         """Note what runs beside a transfer. Tell whether its buffers need avoid nothing else."""

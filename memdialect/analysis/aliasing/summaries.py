@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from xdsl.ir import Operation, SSAValue
 
 from memdialect.analysis.aliasing.origins import (
+    FRESH_KINDS,
     AccessSummary,
     FunctionSummary,
     Origin,
@@ -89,7 +90,7 @@ def summarize(
     results = {
         index: Returned(
             tuple(position[o.value] for o in origins if o.kind is OriginKind.ARGUMENT),
-            tuple(o for o in origins if o.kind in (OriginKind.HEAP, OriginKind.RETURNED)),
+            tuple(o for o in origins if o.kind in FRESH_KINDS),
             any(origin.kind is OriginKind.GLOBAL for origin in origins),
             any(origin.kind is OriginKind.FOREIGN for origin in origins),
         )

@@ -6,11 +6,9 @@ from typing import NamedTuple, TypeAlias, cast
 
 from xdsl.dialects.builtin import IndexType, i1, i32, i64
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-)
+from xdsl.ir.affine import AffineBinaryOpKind
 
-from memdialect.ir.affine import Applied, Index, applied, applied_map
+from memdialect.ir.affine import AFFINE_OPERATORS, Applied, Index, applied, applied_map
 from memdialect.ir.arith import COMPARISONS, IntegerOp, integer_op
 from memdialect.ir.ops import constant_value, op_name
 from memdialect.support.units import is_power_of_two
@@ -25,7 +23,6 @@ _FOLDS: dict[str, Callable[[int, int], int]] = {
     "div": int.__floordiv__,
     **{kind: getattr(int, f"__{kind}__") for kind in ("mul", "and", "xor", *COMPARISONS)},
 }
-_AFFINE_KINDS = {"Add": "add", "Mul": "mul", "Mod": "rem", "FloorDiv": "div", "CeilDiv": "ceildiv"}
 
 
 def combine(kind: str, operands: Sequence[Expression]) -> Expression:
@@ -183,15 +180,15 @@ class Evaluator:
         return True
 
     def tag(self, op: Operation, operands: Sequence[SSAValue]) -> Expression:
-        indices: Iterator[Index] = iter(operands)
+        indices: Sequence[Index] = operands
         if (tag_map := op.get_attr_or_prop("tag_map")) is not None:
-            indices = iter((operands[0], *applied(tag_map, operands[1:])))
+            indices = (operands[0], *applied(tag_map, operands[1:]))
         parts = tuple(map(self.of, indices))
         return parts[0] if len(parts) == 1 else ("tag", parts)
 
 
 def _combine_affine(kind: AffineBinaryOpKind, left: Expression, right: Expression) -> Expression:
-    return combine(_AFFINE_KINDS[kind.name], (left, right))
+    return combine(AFFINE_OPERATORS[kind], (left, right))
 
 
 def _is_exact(op: IntegerOp, result: SSAValue) -> bool:

@@ -117,7 +117,7 @@ class Transfers:
         table: OpTable,
         behaviours: Mapping[Operation, Behaviour],
         freeing_regions: Mapping[Operation, Collection[Region | None]],
-        watched: Iterable[Operation] = (),
+        watched: Iterable[Operation],
     ) -> None:
         self.waits: dict[Operation, OrderedSet[Operation]] = {}
         """For each op that starts a transfer, the waits that it may last until."""

@@ -54,9 +54,9 @@ class Uniformity:
         """Whether all threads of a team reach `op` if one does, and equally often."""
         return self._widths.get(block_of(op), _EVERYONE) >= _WIDTH[team]
 
-    def has_uniform_control(self, op: Operation, team: str = "cta") -> bool:
-        """Whether all threads of a team take the same way through the regions of `op`."""
-        return all(self._widths.get(block, _EVERYONE) >= _WIDTH[team] for block in blocks_in(op))
+    def has_uniform_control(self, op: Operation) -> bool:
+        """Whether all threads of a block take the same way through the regions of `op`."""
+        return all(self._widths.get(block, _EVERYONE) >= _WIDTH["cta"] for block in blocks_in(op))
 
     def _narrow(self, subject: SSAValue | Block | Operation, width: int) -> None:
         if width < self._widths.get(subject, _EVERYONE):

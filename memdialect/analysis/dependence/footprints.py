@@ -12,15 +12,7 @@ from memdialect.analysis.dependence.structured import StructuredOp, structured_o
 from memdialect.analysis.dependence.views import View, Views
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.polynomial import Symbol
-from memdialect.analysis.sizes.terms import (
-    Term,
-    minus,
-    plus,
-    quotient,
-    separate,
-    symbols,
-    times,
-)
+from memdialect.analysis.sizes.terms import Term, minus, plus, quotient, separate, symbols, times
 from memdialect.ir.affine import Index, LinearForm, is_linear
 from memdialect.ir.loops import Induction, inductions
 from memdialect.ir.memref import memref_type
@@ -59,17 +51,12 @@ class Footprints:
         self.views = program.get(Views)
         self._loops: dict[Operation, list[tuple[Induction, Symbol, Term | None]]] = {}
 
-    def of(
-        self, op: Operation, memref: SSAValue, top: Operation, positions: Iterable[int] = ()
-    ) -> list[Footprint] | None:
-        """
-        The footprints of `op` in `memref` during one run of `top`, if they are known. `positions`
-        picks some of the operands of a structured op.
-        """
+    def of(self, op: Operation, memref: SSAValue, top: Operation) -> list[Footprint] | None:
+        """The footprints of `op` in `memref` during one run of `top`, if they are known."""
         if (view := self.views.of(memref)) is None:
             return None
         if (structure := structured_op(self.views.program, op)) is not None:
-            positions = positions or [i for i, each in enumerate(op.operands) if each is memref]
+            positions = [i for i, each in enumerate(op.operands) if each is memref]
             found = [self._structured(structure, position, view) for position in positions]
         else:
             found = [self._element(op, memref, view)]

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineDimExpr,
-    AffineMap,
-)
+from xdsl.ir.affine import AffineDimExpr, AffineMap
 
 from memdialect.ir.linalg import loop_structure
 from memdialect.ir.load_store import LoadStore, load_store

@@ -126,6 +126,7 @@ class _DependenceCheck:
 
     def __init__(self, footprints: Footprints) -> None:
         self._footprints = footprints
+        self._program = footprints.views.program
 
     def through_op(self, old: list[_ByteAccess], new: list[_ByteAccess], depth: int) -> str | None:
         if not old or not new:
@@ -133,13 +134,13 @@ class _DependenceCheck:
         op = old[0].path[depth]
         own = [each.op is op for each in (*old, *new)]
         if any(own):
-            structure = structured_op(self._footprints.views.program, op)
+            structure = structured_op(self._program, op)
             if not all(own) or structure is None or structure.initializes:
                 return f"it is not known in which order {op_name(op)} reads and writes them"
             if any(each.access.writes for each in old) or any(t.access.reads for t in new):
                 return f"{op_name(op)} writes the source or reads the result"
             return self._across_iterations(op, old, new)
-        control = self._footprints.views.program.table.of(op).control
+        control = self._program.table.of(op).control
         if control not in AT_MOST_ONCE:
             if not inductions(op):
                 return f"{op_name(op)} may run the accesses again"
@@ -166,7 +167,7 @@ class _DependenceCheck:
             old = [each for each in old if each.path[depth] is last]
             new = [each for each in new if each.path[depth] is last]
             return self.through_op(old, new, depth)
-        is_ordered = self._footprints.views.program.dominance.precedes(last, first)
+        is_ordered = self._program.dominance.precedes(last, first)
         return None if is_ordered else "the source is used again after the result is written"
 
     def _across_iterations(

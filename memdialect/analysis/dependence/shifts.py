@@ -25,10 +25,10 @@ from memdialect.analysis.sizes.ranges import Range
 from memdialect.analysis.sizes.terms import Term
 from memdialect.dialect.attributes import SLICE_WRITES
 from memdialect.ir.affine import Index
-from memdialect.ir.attributes import integer
+from memdialect.ir.linalg import index_ops
 from memdialect.ir.loops import inductions
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
-from memdialect.ir.ops import block_of, blocks_in, enclosing_ops, nested_ops, op_name
+from memdialect.ir.ops import blocks_in, enclosing_ops, op_name
 from memdialect.support.intervals import intersect
 from memdialect.support.shifts import Shifts
 from memdialect.targets import Control
@@ -176,14 +176,15 @@ class _Trace:
         for top in ops:
             for op, access in memory.aliases.accesses_in(top):
                 for origin in (o for o in memory.aliases.backing(access.value) if o in sizes):
-                    self._accesses.setdefault(op, []).extend(self._read(op, access.value, origin))
+                    bounded = self._bounded(op, access.value, origin)
+                    self._accesses.setdefault(op, []).extend(bounded)
                     for outer in (op, *enclosing_ops(op, top)):
                         self._touched.setdefault(outer, set()).add(origin)
         for op in self._touched:
             if any(inner in self._touched for block in blocks_in(op) for inner in block.ops):
                 self._indices[op] = _payload_indices(op)
 
-    def _read(self, op: Operation, value: SSAValue, origin: Origin) -> list[_BoundedAccess]:
+    def _bounded(self, op: Operation, value: SSAValue, origin: Origin) -> list[_BoundedAccess]:
         whole = _Pattern(self._sizes[origin])
         view = self._footprints.views.of(value)
         if view is None or view.root is not origin.value:
@@ -191,20 +192,16 @@ class _Trace:
         # An access out of bounds is undefined, so some guard rules it out.
         bounds = [whole]
         element = element_access(op, value)
+        scalar = None if element is None or element.is_vector else element
         callee = self._footprints.views.program.externals.callee(op)
         is_slice = callee is not None and SLICE_WRITES in callee.op.attributes
-        if (
-            is_slice
-            or operand_maps(op) is not None
-            or (element is not None and not element.is_vector)
-        ):
+        if is_slice or scalar is not None or operand_maps(op) is not None:
             axes = list(zip(view.strides, view.shape, strict=True))
             bounds.append(_Pattern(view.width, view.offset, axes))
-        if element is not None and not element.is_vector:
-            subscripts = list(zip(view.strides, element.indices, strict=True))
-            return [
-                _BoundedAccess(origin, [*bounds, _Pattern(view.width, view.offset, (), subscripts)])
-            ]
+        if scalar is not None:
+            subscripts = list(zip(view.strides, scalar.indices, strict=True))
+            bounds.append(_Pattern(view.width, view.offset, (), subscripts))
+            return [_BoundedAccess(origin, bounds)]
         found = self._footprints.of(op, value, op)
         if not found or any(axis.most is None for each in found for axis in each.axes):
             return [_BoundedAccess(origin, bounds)]
@@ -297,10 +294,8 @@ def _payload_indices(op: Operation) -> dict[SSAValue, Range]:
         )
         if extent > 0
     }
-    found: dict[SSAValue, Range] = {}
-    for inner in nested_ops(op):
-        if op_name(inner) == "linalg.index" and block_of(inner).parent_op() is op:
-            dimension = integer(inner.get_attr_or_prop("dim"))
-            if dimension is not None and dimension in extents:
-                found[inner.results[0]] = Range(0, extents[dimension] - 1)
-    return found
+    return {
+        inner.results[0]: Range(0, extents[loop] - 1)
+        for inner, loop in index_ops(op).items()
+        if inner.parent_op() is op and loop in extents
+    }

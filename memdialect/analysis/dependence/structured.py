@@ -11,16 +11,15 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap, AffineSymExpr
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.analysis.dependence.indexing import operand_maps
+from memdialect.analysis.externals import DIRECT_CALLS
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import PlanError
 from memdialect.ir.affine import LinearForm, fold_affine
-from memdialect.ir.attributes import integer, shape_of
-from memdialect.ir.linalg import assigning_op, loop_structure
+from memdialect.ir.attributes import shape_of
+from memdialect.ir.linalg import assigning_op, index_ops, loop_structure
 from memdialect.ir.memref import is_memref
-from memdialect.ir.ops import nested_ops, op_name
+from memdialect.ir.ops import op_name
 from memdialect.targets.behaviour import ELEMENTWISE, Behaviour, OpSlice, SliceRule, pick
-
-_CALLS = ("func.call", "llvm.call")
 
 _WITH_WRITTEN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 """The body of any other op follows from its name, so a slice's offset cannot be added in it."""
@@ -86,11 +85,11 @@ class StructuredOp:
         if op.results:
             return frozenset()
         if self.is_described:
-            if op_name(op) in _CALLS and not self.behaviour.slice_function:
+            if op_name(op) in DIRECT_CALLS and not self.behaviour.slice_function:
                 return frozenset()
             declared = frozenset(pick(loops, self.behaviour.sliceable))
             return declared - self.reductions if self.initializes else declared
-        fixed = () if op_name(op) in _WITH_WRITTEN_BODY else _index_ops(op).values()
+        fixed = () if op_name(op) in _WITH_WRITTEN_BODY else index_ops(op).values()
         return frozenset(loops).difference(fixed)
 
     def build_slice(self, part: OpSlice) -> Sequence[Operation]:
@@ -217,15 +216,6 @@ def _clone_onto(op: Operation, part: OpSlice) -> Operation:
     return clone
 
 
-def _index_ops(op: Operation) -> dict[Operation, int]:
-    """Each `linalg.index` in the body of `op`, with its loop."""
-    return {
-        inner: integer(inner.get_attr_or_prop("dim")) or 0
-        for inner in nested_ops(op)
-        if op_name(inner) == "linalg.index"
-    }
-
-
 def _slice_of_upstream_op(op: Operation, part: OpSlice) -> Operation:
     if op_name(op) == "memref.copy":
         from xdsl.dialects.linalg.ops import CopyOp
@@ -233,7 +223,7 @@ def _slice_of_upstream_op(op: Operation, part: OpSlice) -> Operation:
         # Lowered, a strided memref.copy calls MLIR's runtime library.
         return assigning_op(CopyOp, *part.operands)
     clone = _clone_onto(op, part)
-    for inner, loop in _index_ops(clone).items():
+    for inner, loop in index_ops(clone).items():
         if loop in part.offsets:
             shifted = arith.AddiOp(inner.results[0], part.offsets[loop])
             Rewriter.insert_op(shifted, InsertPoint.after(inner))

@@ -1,12 +1,14 @@
 """The offset and strides of each view, relative to the memref that it is a view of."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from memdialect.analysis.program import Program
+from memdialect.analysis.sizes.polynomial import Polynomial
 from memdialect.analysis.sizes.terms import Term, plus, symbols, term, times
 from memdialect.dialect import BufferOp, LendOp
 from memdialect.ir.affine import Index
@@ -34,10 +36,7 @@ class View(NamedTuple):
 
     @property
     def size(self) -> Term:
-        size: Term = self.width
-        for extent in self.shape:
-            size = times(size, extent)
-        return size
+        return reduce(times, self.shape, self.width)
 
     @property
     def is_contiguous(self) -> bool:
@@ -66,9 +65,8 @@ class Views:
             chain.append(source)
         view = None if source is None else views[source]
         for current in reversed(chain):
-            view = views[current] = (view and self._view_of(view, current)) or self._new_root(
-                current
-            )
+            derived = view and self._view_of(view, current)
+            view = views[current] = derived or self._new_root(current)
         return view
 
     def of_root(self, root: SSAValue) -> View:
@@ -122,12 +120,12 @@ class Views:
         extents = {
             symbols(extent)[0]
             for extent in view.shape
-            if not isinstance(extent, int) and extent == extent.of(symbols(extent)[0])
+            if not isinstance(extent, int) and extent == Polynomial.of(symbols(extent)[0])
         }
         ranges = self.program.ranges
         return ranges.of(value).low >= 0 or (
             all(factor > 0 for factor in value.terms.values())
-            and all(s in extents or ranges.of(value.of(s)).low >= 0 for s in value.symbols)
+            and all(s in extents or ranges.of(Polynomial.of(s)).low >= 0 for s in value.symbols)
         )
 
     def _shape(self, value: SSAValue) -> tuple[Term, ...]:

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from memdialect.analysis.aliasing.addresses import ADDRESS_OF
 from memdialect.analysis.aliasing.aliases import Aliases
-from memdialect.analysis.aliasing.origins import AliasRoot, Origin, OriginKind, Phi
+from memdialect.analysis.aliasing.origins import FRESH_KINDS, AliasRoot, Origin, OriginKind, Phi
 from memdialect.analysis.call_graph import CallGraph, Function
 from memdialect.analysis.control_flow import incoming
 from memdialect.analysis.effects import OpTable
@@ -25,11 +25,10 @@ from memdialect.ir.ops import (
     op_name,
     operand_groups,
     parent_of,
+    select_choices,
 )
 from memdialect.support.bitsets import BitSet, union, unite_reachable
 from memdialect.support.graphs import reachable
-
-_FRESH = (OriginKind.HEAP, OriginKind.RETURNED)
 
 _Owned: TypeAlias = tuple[AliasRoot, SSAValue | None]
 """An alias root, and the flag that is true if it is owned, or None if it always is."""
@@ -91,7 +90,7 @@ class Ownership:
 
     def is_fresh(self, value: SSAValue) -> bool:
         """Whether `value` is always allocated on the heap, by this function or a callee."""
-        return all(origin.kind in _FRESH for origin in self.origins(value))
+        return all(origin.kind in FRESH_KINDS for origin in self.origins(value))
 
     def sharing_address(
         self,
@@ -118,7 +117,7 @@ class Ownership:
     @cached_property
     def _not_fresh(self) -> int:
         origins = self._aliases.all_origins
-        return self._phi_graph.origin_mask(o for o in origins if o.kind not in _FRESH)
+        return self._phi_graph.origin_mask(o for o in origins if o.kind not in FRESH_KINDS)
 
     @cached_property
     def _foreign(self) -> int:
@@ -180,10 +179,8 @@ class Ownership:
 
     def _viewed(self, value: SSAValue) -> Sequence[SSAValue]:
         """The operands that a view or a select takes its memory from."""
-        if defining_name(value) == "arith.select":
-            return defining_operands(value)[1:]
         is_view = isinstance(value, OpResult) and self._table.is_view(value.op)
-        return defining_operands(value)[:1] if is_view else ()
+        return defining_operands(value)[:1] if is_view else select_choices(value)
 
     def _trace(self, alias_root: AliasRoot, flag: SSAValue) -> list[_Owned] | None:
         """Follow a flag one definition back: if it holds, `alias_root` is one of these, owned."""

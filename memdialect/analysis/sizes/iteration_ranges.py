@@ -12,8 +12,9 @@ from xdsl.utils.hints import isa
 from memdialect.analysis.call_graph import CallGraph
 from memdialect.analysis.effects import OpTable
 from memdialect.analysis.sizes.polynomial import Polynomial, Symbol
-from memdialect.analysis.sizes.ranges import ANYTHING, Range, Ranges
+from memdialect.analysis.sizes.ranges import ANYTHING, Range, Ranges, hull
 from memdialect.analysis.sizes.symbolic import Symbolic
+from memdialect.ir.affine import AFFINE_OPERATORS, LINEAR_KINDS, MAP_OPS
 from memdialect.ir.arith import COMPARISONS, IntegerOp, integer_op
 from memdialect.ir.ops import op_name
 
@@ -27,11 +28,6 @@ _BITWISE: dict[str, Callable[[int, int], int]] = {
     "and": int.__and__,
     "or": int.__or__,
     "xor": int.__xor__,
-}
-_DIVISION_KINDS = {
-    AffineBinaryOpKind.FloorDiv: "floordiv",
-    AffineBinaryOpKind.CeilDiv: "ceildiv",
-    AffineBinaryOpKind.Mod: "rem",
 }
 
 
@@ -65,7 +61,7 @@ class IterationRanges(Ranges):
         if symbol.dimension is None and value in self.counters:
             return self.counters[value]
         if symbol.dimension is None and isinstance(op, Operation):
-            if op_name(op) in ("affine.apply", "affine.min", "affine.max"):
+            if op_name(op) in MAP_OPS:
                 return (yield from self._result(op))
             bits = _bits(value)
             if bits and (arithmetic := integer_op(op)) and all(map(_bits, op.operands)):
@@ -79,8 +75,8 @@ class IterationRanges(Ranges):
     def _fold_binary(
         self, kind: AffineBinaryOpKind, left: Polynomial | Range, right: Polynomial | Range
     ) -> Polynomial | Range:
-        if kind in _DIVISION_KINDS:
-            found = _divided(_DIVISION_KINDS[kind], self._as_range(left), self._as_range(right))
+        if kind not in LINEAR_KINDS:
+            found = _divided(AFFINE_OPERATORS[kind], self._as_range(left), self._as_range(right))
             if found is not None:
                 return found
         return super()._fold_binary(kind, left, right)
@@ -108,7 +104,7 @@ def _evaluate(op: IntegerOp, operands: list[Range]) -> Range | None:
     if op.kind == "select":
         if (choice := _truth(operands[0])) is not None:
             return left if choice else right
-        return Range(min(left.low, right.low), max(left.high, right.high))
+        return hull(operands[-2:])
     if bits == 1:
         return _logical(op.kind, _truth(left), _truth(right)) if op.kind in _BITWISE else ANYTHING
     if not (_fits(left, bits) and _fits(right, bits)):
@@ -131,8 +127,7 @@ def _evaluate(op: IntegerOp, operands: list[Range]) -> Range | None:
 
 
 def _logical(kind: str, left: bool | None, right: bool | None) -> Range:
-    choices = ((False, True) if each is None else (each,) for each in (left, right))
-    firsts, seconds = choices
+    firsts, seconds = ((False, True) if each is None else (each,) for each in (left, right))
     results = {_BITWISE[kind](first, second) for first in firsts for second in seconds}
     return _EITHER if len(results) > 1 else _TRUE if results.pop() else _FALSE
 

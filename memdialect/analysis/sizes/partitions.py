@@ -11,11 +11,7 @@ from xdsl.dialects.builtin import (
     NoneAttr,
     StridedLayoutAttr,
 )
-from xdsl.ir.affine import (
-    AffineConstantExpr,
-    AffineDimExpr,
-    AffineExpr,
-)
+from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr
 
 from memdialect.analysis.sizes.ranges import ANYTHING, Range, affine_range
 from memdialect.ir.affine import fold_affine

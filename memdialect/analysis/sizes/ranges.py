@@ -14,7 +14,7 @@ from memdialect.analysis.effects import OpTable
 from memdialect.analysis.sizes.polynomial import Polynomial, Symbol
 from memdialect.analysis.sizes.symbolic import Symbolic, add_or_multiply, depends_only_on_arguments
 from memdialect.dialect.attributes import MAX_SHAPE, MAX_VALUE
-from memdialect.ir.affine import LINEAR_KINDS, Applied, Index, applied_map, is_linear
+from memdialect.ir.affine import LINEAR_KINDS, MAP_OPS, Applied, Index, applied_map, is_linear
 from memdialect.ir.arith import COMPARISONS, DIVISIONS, IntegerOp, integer_op
 from memdialect.ir.attributes import argument_attributes, integer, integers
 from memdialect.ir.cfg import exits
@@ -48,6 +48,11 @@ class Range(NamedTuple):
 ANYTHING = Range(-math.inf, math.inf)
 _NOT_NEGATIVE = Range(0, math.inf)
 _Derivation: TypeAlias = Generator[Symbol, Range, Range]
+
+
+def hull(ranges: Sequence[Range]) -> Range:
+    """The least range that holds all of `ranges`. Of none, nothing is known."""
+    return Range(min(r.low for r in ranges), max(r.high for r in ranges)) if ranges else ANYTHING
 
 
 def affine_range(kind: AffineBinaryOpKind, left: Range, right: Range) -> Range:
@@ -96,7 +101,7 @@ class Ranges:
 
     def _at_calls(self, product: Polynomial, loose: Range) -> Range:
         """Narrow a range call by call: with `f(2, 100)` and `f(100, 2)`, a product is only 200."""
-        symbols = list(product.symbols)
+        symbols = product.symbols
         function = self._graph.function_with_argument(symbols[0].value) if symbols[1:] else None
         if function is None or not function.is_internal or len(function.callers) < 2:
             return loose
@@ -106,7 +111,7 @@ class Ranges:
         for call in function.callers:
             passed = self._symbolic.in_caller(product, function, call)
             ranges.append(loose if passed is None else self._memo.run(self._range(passed)))
-        low, high = min(each.low for each in ranges), max(each.high for each in ranges)
+        low, high = hull(ranges)
         return Range(max(low, loose.low), min(high, loose.high))
 
     def greatest(self, index: Index | Polynomial) -> int | None:
@@ -183,8 +188,7 @@ class Ranges:
                 ranges = yield from self._all(sources)
             else:
                 ranges = yield from self._all(self._symbolic.extent(v, dimension) for v in sources)
-            low = min((each.low for each in ranges), default=-math.inf)
-            high = max((each.high for each in ranges), default=math.inf)
+            low, high = hull(ranges)
         elif dimension is not None:
             low, high = _NOT_NEGATIVE
         elif isinstance(value, BlockArgument):
@@ -232,7 +236,7 @@ class Ranges:
         return ANYTHING
 
     def _result(self, op: Operation) -> _Derivation:
-        if (name := op_name(op)) in ("affine.apply", "affine.min", "affine.max"):
+        if (name := op_name(op)) in MAP_OPS:
             ranges = yield from self._all(applied_map(op))
             choose = max if name == "affine.max" else min
             return Range(choose(r.low for r in ranges), choose(r.high for r in ranges))

@@ -6,9 +6,7 @@ from typing import TypeAlias, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, IntegerType
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-)
+from xdsl.ir.affine import AffineBinaryOpKind
 
 from memdialect.analysis.call_graph import CallGraph, Function
 from memdialect.analysis.control_flow import incoming
@@ -25,6 +23,7 @@ from memdialect.ir.ops import (
     defining_operands,
     nested_ops,
     op_name,
+    select_choices,
 )
 from memdialect.ir.view_ops import dynamic_shape, view_op
 from memdialect.support.memo import Memo
@@ -220,8 +219,8 @@ class Symbolic:
         if not isinstance(value, OpResult):
             return None
         op = value.op
-        if op_name(op) == "arith.select":
-            return (yield from self._common([(v, dimension) for v in op.operands[1:]]))
+        if choices := select_choices(value):
+            return (yield from self._common([(v, dimension) for v in choices]))
         if (view := view_op(op)) is not None and view.kind == "collapse":
             product = Polynomial.of(1)
             for inner in view.groups[dimension]:

@@ -15,9 +15,9 @@ def term(polynomial: Polynomial) -> Term:
 
 
 def plus(left: Term, right: Term) -> Term:
-    if isinstance(left, int):
-        return left + right if isinstance(right, int) else right + left if left else right
-    return term(left + right)
+    if not isinstance(left, int):
+        return term(left + right)
+    return right + left if left else right
 
 
 def minus(left: Term, right: Term) -> Term:

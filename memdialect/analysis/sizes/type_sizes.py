@@ -102,13 +102,13 @@ class Sizes:
         self,
         target: Target,
         layout: DataLayout,
-        specified: Mapping[str, tuple[int, ...]] | None = None,
-        partitioned: Collection[str] = (),
-        index_room: int = 8,
+        specified: Mapping[str, tuple[int, ...]],
+        partitioned: Collection[str],
+        index_room: int,
     ) -> None:
         self.layout = layout
         self.index_room = index_room
-        self._specified = specified or {}
+        self._specified = specified
         self._partitioned = partitioned
         """The memory spaces in which the size of a memref is what it takes of one partition."""
         self._target = target
