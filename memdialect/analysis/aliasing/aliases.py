@@ -1,13 +1,12 @@
 """Which memory each value of a function may point into, and what each op does with it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import chain
 
 from xdsl.dialects.builtin import (
     ComplexType,
-    DictionaryAttr,
     FixedBitwidthType,
     FunctionType,
     IndexType,
@@ -17,7 +16,14 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
 
 from memdialect.analysis.aliasing.addresses import ADDRESS_OF, derived_addresses
-from memdialect.analysis.aliasing.alignment import operand_alignments
+from memdialect.analysis.aliasing.alignment import (
+    access_alignments,
+    argument_alignment,
+    element_alignment,
+    operand_alignments,
+    promised_alignments,
+)
+from memdialect.analysis.aliasing.async_accesses import follow_transfers
 from memdialect.analysis.aliasing.facts import AliasFacts
 from memdialect.analysis.aliasing.origins import (
     OUTSIDE_KINDS,
@@ -39,18 +45,15 @@ from memdialect.analysis.aliasing.summaries import (
 )
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.concurrency.execution import may_synchronize
-from memdialect.analysis.concurrency.transfers import Transfers, concerns_transfers
+from memdialect.analysis.concurrency.transfers import concerns_transfers
 from memdialect.analysis.control_flow import SEQUENTIAL, incoming
 from memdialect.analysis.effects import INDIRECT_CALL
 from memdialect.dialect import AllocOp, BufferOp, InputsOp, OutputsOp
-from memdialect.dialect.attributes import ALIGN
-from memdialect.ir.attributes import argument_attributes, elements, integer
 from memdialect.ir.cfg import block_order
 from memdialect.ir.loops import is_sure_to_run
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import (
     block_of,
-    enclosing_ops,
     is_terminator,
     op_name,
     parent_of,
@@ -69,7 +72,6 @@ _KIND_OF_RESULT = {
     "foreign": OriginKind.FOREIGN,
 }
 _PLAIN_TYPES = (FixedBitwidthType, IndexType, VectorType, ComplexType, FunctionType)
-_WIDEST_VECTOR = 256
 # A select with more becomes a phi, or a chain of them would have quadratically many.
 _MOST_ROOTS_OF_SELECT = 4
 
@@ -108,11 +110,6 @@ def _plain_summaries(behaviour: Behaviour, count: int) -> list[tuple[int, Access
     return [(n, AccessSummary(n in reads, n in writes)) for n in dict.fromkeys(reads + writes)]
 
 
-def _promised_alignment(attributes: Mapping[str, Attribute]) -> int:
-    """The alignment that an argument or a result promises to LLVM."""
-    return integer(attributes.get("llvm.align")) or 1
-
-
 def _may_be_passed(argument: SSAValue, operands: Iterable[SSAValue]) -> bool:
     return argument.type.name.endswith("memref") or any(v.type == argument.type for v in operands)
 
@@ -122,32 +119,29 @@ class Aliases(AliasFacts):
 
     def __init__(self, function: Function, context: AliasContext) -> None:
         super().__init__(function)
-        self._uses: list[tuple[SSAValue, AccessSummary]] = []
         self._transfer_ops: dict[Operation, Behaviour] = {}
         self._address_ops: set[Operation | Block] = set()
         self._in_flight: dict[Operation, list[Access]] = {}
         self._context = context
         self._table = context.table
+        self._sizes = context.sizes
         self._calls = set(function.calls)
         self._may_wait: dict[str, bool] = {}
 
         for argument in filter(may_point, function.arguments):
             origin = self._new_origin(OriginKind.ARGUMENT, argument, function.op)
-            attributes = argument_attributes(function.op, argument.index)
-            origin.summary.alignment = max(
-                integer(attributes.get(ALIGN)) or 1, _promised_alignment(attributes)
-            )
+            origin.summary.alignment = argument_alignment(function.op, argument.index)
             self._alias_roots[argument] = (origin,)
         for value in filter(may_point, values_from_above(function.op)):
             self._alias_roots[value] = (self._new_origin(OriginKind.FOREIGN, value, function.op),)
         self._scan_region(function.body, None, ())
         for value, user in uses_from_outside(function.op):
-            self._uses.append((value, AccessSummary(read=True, written=True, escapes_at=user)))
+            self.uses.append((value, AccessSummary(read=True, written=True, escapes_at=user)))
         self.phi_graph = PhiGraph(self.all_origins, self.phis.values(), self.alias_roots)
         transferred = self.all_origins if self._in_flight else ()
         self.streams = Streams(transferred, self.accesses, self.backing)
         if self._in_flight:
-            self._follow_transfers()
+            follow_transfers(self, self.streams, context, self._transfer_ops, self._in_flight)
         self._summarize_origins()
         self.cluster = context.cores.cluster(function)
         for origin in self.all_origins:
@@ -228,27 +222,23 @@ class Aliases(AliasFacts):
             if value in self._alias_roots:
                 self._use(op, value, AccessSummary() if is_return else AccessSummary(escapes_at=op))
         if is_return:
-            self._keep_promises(self.function.op, "res_attrs", op.operands)
+            self._align(promised_alignments(self.function.op, "res_attrs", op.operands))
         # Nothing can be freed after a terminator whose regions use it.
         if op.regions:
-            self._uses += ((a.value, AccessSummary(escapes_at=op)) for _, a in self.accesses_in(op))
+            self.uses += ((a.value, AccessSummary(escapes_at=op)) for _, a in self.accesses_in(op))
         return op in self.accesses
 
-    def _keep_promises(self, op: Operation, name: str, values: Sequence[SSAValue]) -> None:
-        """Align `values` as `llvm.align` promises in the attribute list `name` of `op`."""
-        for attributes, value in zip(elements(op.get_attr_or_prop(name)), values, strict=False):
-            if isinstance(attributes, DictionaryAttr):
-                alignment = _promised_alignment(attributes.data)
-                self._uses.append((value, AccessSummary(alignment=alignment)))
+    def _align(self, demands: Iterable[tuple[SSAValue, int]]) -> None:
+        for value, alignment in demands:
+            self.uses.append((value, AccessSummary(alignment=alignment)))
 
     def _use(self, op: Operation, value: SSAValue, summary: AccessSummary) -> None:
         if summary.escapes_at is op:
             summary.escape_sites = (op,)
         if summary.escapes_at or summary.kept_by:
             summary.read = summary.written = True
-            summary.alignment = max(summary.alignment, self._context.sizes.layout.malloc_alignment)
-        self._uses.append((value, summary))
-        self._record(op, Access(value, summary.read, summary.written))
+            summary.alignment = max(summary.alignment, self._sizes.layout.malloc_alignment)
+        self.add_access(op, value, summary)
 
     def _scan_op(self, op: Operation) -> bool:
         alias_roots = self._alias_roots
@@ -259,8 +249,8 @@ class Aliases(AliasFacts):
             origin = self._new_origin(OriginKind.BUFFER, op.results[0], op)
             if type(op.operands[0].owner) is not AllocOp:
                 origin.within = self.alias_roots(op.operands[0])
-                alignment = self._element_alignment(op.buffer)
-                self._uses.append((op.buffer, AccessSummary(alignment=alignment)))
+                alignment = element_alignment(self._sizes, op.buffer)
+                self.uses.append((op.buffer, AccessSummary(alignment=alignment)))
             alias_roots[origin.value] = (origin,)
             return True
         # Hashing an op runs Python code, so the sets are first tested for being empty.
@@ -295,10 +285,9 @@ class Aliases(AliasFacts):
         memref, summary = operands[place], _load_store_summary(behaviour, len(operands), place)
         if summary is None or not is_memref(memref.type) or operand_alignments(op, behaviour):
             return False
-        if self._alignments(op, operands) != (1, 1):
+        if access_alignments(self._sizes, op, operands) != (1, 1):
             return False
-        self._uses.append((memref, summary))
-        self._record(op, Access(memref, summary.read, summary.written))
+        self.add_access(op, memref, summary)
         return True
 
     def _follow_address(self, op: Operation) -> bool:
@@ -308,39 +297,29 @@ class Aliases(AliasFacts):
             self._alias_roots[value] = self._roots_of_all((value, op.operands[0]))
             self._address_ops.add(value.owner)
         if values is not None and op.results[0].first_use is not None:
-            self._uses.append((op.operands[0], AccessSummary(compared=True)))
+            self.uses.append((op.operands[0], AccessSummary(compared=True)))
         return values is not None
-
-    def _alignments(self, op: Operation, operands: Sequence[SSAValue]) -> tuple[int, int]:
-        """The alignment that `op` states, and the one that its widest vector may rely on."""
-        stated = op.get_attr_or_prop("alignment")
-        widest = 1
-        for value in (*operands, *op.results):
-            if type(value.type) is VectorType:
-                # A scalable vector has no size, and may be as wide as any.
-                vector = self._context.sizes.element(value.type)
-                widest = max(widest, vector.alignment if vector else _WIDEST_VECTOR)
-        return 1 if stated is None else integer(stated) or 1, widest
 
     def _apply(self, op: Operation, behaviour: Behaviour, is_unseen: bool = False) -> bool:
         operands, first_access = tuple(iter(op.operands)), len(self._in_order)
         uses_memory = not self._alias_roots.keys().isdisjoint(operands)
-        asked, widest = self._alignments(op, operands) if uses_memory or op.results else (1, 1)
+        asked = widest = 1
+        if uses_memory or op.results:
+            asked, widest = access_alignments(self._sizes, op, operands)
         if widest > 1:
             memrefs = (value for value in operands if value in self._alias_roots)
-            self._uses += ((value, AccessSummary(vector_alignment=widest)) for value in memrefs)
+            self.uses += ((value, AccessSummary(vector_alignment=widest)) for value in memrefs)
         if is_unseen or (behaviour.results == "foreign" and not behaviour.pure):
             # Code that cannot be seen may rely on what malloc would have given.
-            asked = max(asked, self._context.sizes.layout.malloc_alignment)
+            asked = max(asked, self._sizes.layout.malloc_alignment)
         if uses_memory:
             self._use_operands(op, behaviour, operands, asked)
-            for value, alignment in operand_alignments(op, behaviour):
-                self._uses.append((value, AccessSummary(alignment=alignment)))
+            self._align(operand_alignments(op, behaviour))
         freed = pick(operands, behaviour.frees) if uses_memory else ()
         for value in freed:
             self._free(op, value)
 
-        first_use = len(self._uses)
+        first_use = len(self.uses)
         is_relevant = False
         if op.regions:
             is_relevant = self._scan_regions(op, behaviour)
@@ -350,7 +329,7 @@ class Aliases(AliasFacts):
             self._transfer_ops[op] = behaviour
         if behaviour.starts:
             starts = pick(operands, behaviour.starts)
-            captured = (Access(v, u.read, u.written) for v, u in self._uses[first_use:])
+            captured = (Access(v, u.read, u.written) for v, u in self.uses[first_use:])
             given = (access for access in self.accesses.get(op, ()) if access.value in starts)
             self._in_flight[op] = [*given, *captured]
         aliased = self._roots_of_all(pick(operands, behaviour.aliases)) if behaviour.aliases else ()
@@ -373,9 +352,7 @@ class Aliases(AliasFacts):
         if plain is not None and len(set(operands)) == len(operands):
             for position, summary in plain:
                 if (value := operands[position]) in self._alias_roots:
-                    self._uses.append((value, summary))
-                    access = Access(value, summary.read, summary.written)
-                    self._record(op, access)
+                    self.add_access(op, value, summary)
             return
         reads = OrderedSet(pick(operands, behaviour.reads))
         writes = OrderedSet(pick(operands, behaviour.writes) + pick(operands, behaviour.overwrites))
@@ -409,7 +386,7 @@ class Aliases(AliasFacts):
             origin = self._new_origin(kind, result, op)
             self._alias_roots[result] = (*aliased, origin)
             if aliased:
-                self._uses.append((result, AccessSummary(shifted=True)))
+                self.uses.append((result, AccessSummary(shifted=True)))
             if origin.kind is OriginKind.HEAP and op in self.accesses:
                 self._use(op, result, AccessSummary(written=True))  # a clone is initialized
             return
@@ -417,22 +394,17 @@ class Aliases(AliasFacts):
         if len(aliased) > _MOST_ROOTS_OF_SELECT and (choices := tuple(select_choices(result))):
             self.phis[result] = Phi(result, choices, choices)
             self._alias_roots[result] = (self.phis[result],)
-        alignment = max(alignment, self._element_alignment(result))
-        self._uses.append((result, AccessSummary(alignment=alignment, shifted=moves_base(op))))
-
-    def _element_alignment(self, value: SSAValue) -> int:
-        type_ = value.type
-        element = self._context.sizes.element(type_.element_type) if is_memref(type_) else None
-        return element.alignment if element else 1
+        alignment = max(alignment, element_alignment(self._sizes, result))
+        self.uses.append((result, AccessSummary(alignment=alignment, shifted=moves_base(op))))
 
     def _free(self, op: Operation, value: SSAValue) -> None:
         if value in self._alias_roots:
             self.frees.append((op, value))
-            self._uses.append((value, AccessSummary(freed_by=op)))
+            self.uses.append((value, AccessSummary(freed_by=op)))
 
     def _scan_regions(self, op: Operation, behaviour: Behaviour) -> bool:
         control = behaviour.control
-        first_use, first_origin = len(self._uses), len(self.all_origins)
+        first_use, first_origin = len(self.uses), len(self.all_origins)
         is_relevant = False
         for region in op.regions:
             is_relevant |= self._scan_region(region, control, op.operands)
@@ -448,75 +420,26 @@ class Aliases(AliasFacts):
             if is_unknown and not self._table.assume_borrowed:
                 summary = AccessSummary(escapes_at=op, escape_sites=(op,))
             inner = set(self.all_origins[first_origin:])
-            for value in dict.fromkeys(value for value, _ in self._uses[first_use:]):
+            for value in dict.fromkeys(value for value, _ in self.uses[first_use:]):
                 for alias_root in self.alias_roots(value):
                     if alias_root not in inner and not op.is_ancestor(alias_root.value.owner):
-                        self._uses.append((alias_root.value, summary))
+                        self.uses.append((alias_root.value, summary))
         return is_relevant
-
-    def _follow_transfers(self) -> None:
-        """Give each wait the accesses of its transfer. With no wait, the buffers count as kept."""
-        # Origins, since a loop may have swapped its buffers by the time of the wait.
-        in_use = {
-            start: [
-                (origin, access)
-                for access in dict.fromkeys(accesses)
-                for origin in self.origins(access.value)
-                if origin.op is start or not start.is_ancestor(origin.op)
-            ]
-            for start, accesses in self._in_flight.items()
-        }
-        freeing_regions = {
-            start: {
-                origin.op.parent_region() for origin, _ in used if origin.op in self.allocations
-            }
-            for start, used in in_use.items()
-        }
-        streams = self.streams
-        calls = (op for op in self._calls if self._context.externals.callee(op) is None)
-        watched = streams.watched(calls)
-        body, behaviours = self.function.body, self._transfer_ops
-        transfers = Transfers(body, self._table, behaviours, freeing_regions, watched)
-        late: set[Operation] = set()
-        for start, used in in_use.items():
-            if start not in transfers.unfinished and start not in transfers.repeated:
-                self.waits_of[start] = list(transfers.waits.get(start, ()))
-            is_queued = start not in transfers.unfinished and streams.follow(start, transfers)
-            for origin, access in used:
-                if start in transfers.unfinished:
-                    never = start not in transfers.perhaps_awaited
-                    summary = AccessSummary(
-                        kept_by=start, in_flight_since=start, never_awaited=never
-                    )
-                    self._uses.append((origin.value, summary))
-                    continue
-                for wait in transfers.waits.get(start, ()):
-                    if not (is_queued and origin in streams.on_device):
-                        self._use(wait, origin.value, AccessSummary(access.reads, access.writes))
-                    late.update((wait, *enclosing_ops(wait)))
-        racing = {origin for group in streams.conflicts for origin in group}
-        self._uses += ((origin.value, AccessSummary(synchronized=True)) for origin in racing)
-        for block in {op.parent for op in late}:
-            if block is not None and block in self.relevant_ops:
-                known = late.union(self.relevant_ops[block])
-                self.relevant_ops[block] = [op for op in block.ops if op in known]
-        # The waits have come last, so restore program order.
-        self._spans.clear()
-        self.accesses = {op: self.accesses[op] for op, _ in self.accesses_in(self.function.op)}
 
     def _scan_call(self, op: Operation) -> None:
         context = self._context
         if (external := context.externals.callee(op)) is not None:
             self._apply(op, context.externals.behaviour(external, len(op.operands)), is_unseen=True)
-            self._keep_promises(external.op, "arg_attrs", op.operands)
+            self._align(promised_alignments(external.op, "arg_attrs", op.operands))
         elif (callee := context.graph.callee.get(op)) is not None:
             self._apply_summary(op, context.summary(callee))
         else:
             behaviour, aligned = behaviour_of_indirect_call(context, op)
-            self._uses += ((value, aligned) for value in op.operands)
+            self.uses += ((value, aligned) for value in op.operands)
             self._apply(op, behaviour)
-        self._keep_promises(op, "arg_attrs", op.operands[op_name(op) == INDIRECT_CALL :])
-        self._keep_promises(op, "res_attrs", op.results)
+        arguments = op.operands[op_name(op) == INDIRECT_CALL :]
+        self._align(promised_alignments(op, "arg_attrs", arguments))
+        self._align(promised_alignments(op, "res_attrs", op.results))
 
     def _apply_summary(self, op: Operation, callee: FunctionSummary) -> None:
         for index, summary in callee.arguments.items():
@@ -555,7 +478,7 @@ class Aliases(AliasFacts):
     def _summarize_origins(self) -> None:
         """Join each use into the summaries of the origins that it may reach."""
         through_phis: dict[Phi, AccessSummary] = {}
-        for value, summary in self._uses:
+        for value, summary in self.uses:
             for root in self._alias_roots.get(value, ()):
                 if isinstance(root, Phi):
                     through_phis.setdefault(root, AccessSummary()).include(summary)

@@ -1,13 +1,20 @@
-"""The alignment that an op demands of its operands. docs/accelerators.md cites each figure."""
+"""The alignment that ops and signatures demand. docs/accelerators.md cites the hardware's."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from xdsl.dialects.builtin import DictionaryAttr, VectorType
 from xdsl.ir import Operation, SSAValue
 
+from memdialect.analysis.sizes.type_sizes import Sizes
+from memdialect.dialect.attributes import ALIGN
+from memdialect.ir.attributes import argument_attributes, elements, integer
+from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import op_name
 from memdialect.targets.behaviour import Behaviour
 
+_LLVM_ALIGN = "llvm.align"
+_WIDEST_VECTOR = 256
 _WMMA = 32
 _MATRIX_ROW = 16
 _ASYNC_COPY = 16
@@ -55,3 +62,35 @@ def operand_alignments(op: Operation, behaviour: Behaviour) -> list[tuple[SSAVal
         for position, alignment in (*by_position.items(), *(rule(op).items() if rule else ()))
         if -count <= position < count
     ]
+
+
+def access_alignments(sizes: Sizes, op: Operation, operands: Sequence[SSAValue]) -> tuple[int, int]:
+    """The alignment that `op` states, and the one that its widest vector may rely on."""
+    stated = op.get_attr_or_prop("alignment")
+    widest = 1
+    for value in (*operands, *op.results):
+        if type(value.type) is VectorType:
+            # A scalable vector has no size, and may be as wide as any.
+            vector = sizes.element(value.type)
+            widest = max(widest, vector.alignment if vector else _WIDEST_VECTOR)
+    return 1 if stated is None else integer(stated) or 1, widest
+
+
+def element_alignment(sizes: Sizes, value: SSAValue) -> int:
+    element = sizes.element(value.type.element_type) if is_memref(value.type) else None
+    return element.alignment if element else 1
+
+
+def argument_alignment(function: Operation, index: int) -> int:
+    """What a function states that one of its arguments has."""
+    attributes = argument_attributes(function, index)
+    return max(integer(attributes.get(name)) or 1 for name in (ALIGN, _LLVM_ALIGN))
+
+
+def promised_alignments(
+    op: Operation, name: str, values: Sequence[SSAValue]
+) -> Iterator[tuple[SSAValue, int]]:
+    """What the `arg_attrs` or `res_attrs` of `op` promise to LLVM about `values`."""
+    for attributes, value in zip(elements(op.get_attr_or_prop(name)), values, strict=False):
+        if isinstance(attributes, DictionaryAttr):
+            yield value, integer(attributes.data.get(_LLVM_ALIGN)) or 1

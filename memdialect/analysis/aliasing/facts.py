@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from memdialect.analysis.aliasing.origins import (
     Access,
+    AccessSummary,
     AliasRoot,
     OpAccess,
     Origin,
@@ -38,6 +39,8 @@ class AliasFacts:
         self.allocations: dict[Operation, list[Origin]] = {}
         self.accesses: dict[Operation, list[Access]] = {}
         """In program order. An op has only its own, and not those in its regions."""
+        self.uses: list[tuple[SSAValue, AccessSummary]] = []
+        """What is done through each value, which ends up in the summaries of its origins."""
         self.frees: list[tuple[Operation, SSAValue]] = []
         self.returns: list[Operation] = []
         self.relevant_ops: dict[Block, list[Operation]] = {}
@@ -53,6 +56,19 @@ class AliasFacts:
     def _record(self, op: Operation, access: Access) -> None:
         self.accesses.setdefault(op, []).append(access)
         self._in_order.append((op, access))
+
+    def add_access(self, op: Operation, value: SSAValue, summary: AccessSummary) -> None:
+        self.uses.append((value, summary))
+        self._record(op, Access(value, summary.read, summary.written))
+
+    def insert_late(self, ops: set[Operation]) -> None:
+        """Make `ops` relevant after the scan, and put all accesses back in program order."""
+        for block in {op.parent for op in ops}:
+            if block is not None and block in self.relevant_ops:
+                known = ops.union(self.relevant_ops[block])
+                self.relevant_ops[block] = [op for op in block.ops if op in known]
+        self._spans.clear()
+        self.accesses = {op: self.accesses[op] for op, _ in self.accesses_in(self.function.op)}
 
     def alias_roots(self, value: SSAValue) -> tuple[AliasRoot, ...]:
         return self._alias_roots.get(value, ())
