@@ -54,3 +54,10 @@ def may_miss_its_phase(load: Operation) -> bool:
 def reaches_other_blocks(op: Operation) -> bool:
     """Whether `op` addresses the shared memory of other blocks of its cluster."""
     return op_name(op) == "nvvm.mapa" or (is_tma_load(op) and bool(operand_groups(op)[5]))
+
+
+def is_awaited_in_other_branch(load: Operation) -> bool:
+    """Whether threads that go another way, as consumers do, wait on the mbarriers of `load`."""
+    waits = [u.operation for u in load.operands[1].uses if op_name(u.operation) == MBARRIER_WAIT]
+    others = (r for op in enclosing_ops(load) for r in op.regions if not r.is_ancestor(load))
+    return any(region.is_ancestor(wait) for region in others for wait in waits)

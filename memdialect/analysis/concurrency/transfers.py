@@ -1,103 +1,48 @@
 """Which waits end the asynchronous transfers of a function."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from xdsl.dialects.builtin import IndexType, IntegerType, MemRefType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from memdialect.analysis.concurrency.tags import (
-    Evaluator,
-    Expression,
-    combine,
-    conjuncts,
-    implies_less,
-    rewritten,
+from memdialect.analysis.concurrency.in_flight import (
+    MAX_STAGES,
+    NOTHING,
+    CountedLoop,
+    InFlight,
+    State,
+    beyond,
+    branch_guards,
+    feasible,
+    fixed_point,
+    has_tag,
+    is_other_tag,
+    queue_name,
+    renamed,
 )
+from memdialect.analysis.concurrency.tags import Evaluator, Expression, combine, rewritten
 from memdialect.analysis.control_flow import SEQUENTIAL
 from memdialect.analysis.effects import OpTable
 from memdialect.ir.loops import inductions
-from memdialect.ir.nvgpu import MBARRIER_INIT, MBARRIER_WAIT, is_tma_load, may_miss_its_phase
+from memdialect.ir.nvgpu import (
+    MBARRIER_INIT,
+    MBARRIER_WAIT,
+    is_awaited_in_other_branch,
+    is_tma_load,
+    may_miss_its_phase,
+)
 from memdialect.ir.ops import block_of, enclosing_ops, op_name
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.targets.behaviour import Behaviour, Control, pick
 
 _MAX_UNROLLED_TRIPS = 64
-_MAX_STAGES = 8
-"""How many iterations, or groups, ahead of its wait a transfer may start and still be followed."""
-_MAX_ROUNDS = _MAX_STAGES + 3
 _STEPS_FOR_EACH_OP = 200
-_GUARDS = ("if", "unless")
-_IMPOSSIBLE = frozenset({("if", (0,)), ("unless", (1,))})
-
-
-class _InFlight(NamedTuple):
-    """A transfer that has started and is not known to be over."""
-
-    start: Operation
-    names: frozenset[Expression]
-    """The tags, tokens and queues by which it can be waited for, and the branches it came by."""
-    waits: int = 1
-    """Transfers under one tag finish in any order, so each needs the waits of all."""
-    commits: int = 0
-    """How many groups its queue has closed since it joined, its own among them."""
-    past_parity: int | None = None
-    """That of the phase of its mbarrier before its own. A wait for that one passes at once."""
-
-
-_State: TypeAlias = frozenset[_InFlight]
-_NOTHING: _State = frozenset()
 
 
 def concerns_transfers(behaviour: Behaviour) -> bool:
     names = behaviour.tag or behaviour.follows or behaviour.commits
     return bool(behaviour.starts or behaviour.waits or behaviour.drains or names)
-
-
-class _Counting(NamedTuple):
-    """How a loop counts, as far as that is known."""
-
-    variable: SSAValue
-    lower: Expression
-    upper: Expression
-    step: int
-    rings: dict[SSAValue, Expression]
-    """The carried values that cycle through the stages of a pipeline, in terms of `variable`."""
-
-    @property
-    def trips(self) -> range | None:
-        lower, upper = self.lower, self.upper
-        if isinstance(lower, int) and isinstance(upper, int) and min(lower, upper) >= 0:
-            return range(lower, upper, self.step)
-        return None
-
-    def at(self, state: _State, index: int) -> _State:
-        """What a state that holds before any iteration says of the one at `index`."""
-        value: dict[Expression, Expression] = {self.variable: index}
-        return _possible(_renamed(state, [value], lambda _: False, value))
-
-    def promises(self, guard: Expression, index: Expression) -> bool:
-        """Whether `guard` means that the loop goes on to the iteration at `index`."""
-        match guard:
-            case ("if" | "unless") as sign, (condition,):
-                return implies_less(condition, sign == "if", index, self.upper)
-            case _:
-                return False
-
-    def stopping_at(self, state: _State, index: Expression) -> _State:
-        """What may be in flight if the loop ends before the iteration at `index`."""
-        return frozenset(f for f in state if not any(self.promises(n, index) for n in f.names))
-
-    def without_idle_guards(self, state: _State) -> _State:
-        """Guards on the variable differ in each round, so only those that promise are kept."""
-
-        def matters(name: Expression) -> bool:
-            if not _is_guard(name) or self.promises(name, self.variable):
-                return True
-            return rewritten(name, {}, lambda value: value is self.variable) is not None
-
-        return frozenset(f._replace(names=frozenset(filter(matters, f.names))) for f in state)
 
 
 class Transfers:
@@ -148,9 +93,9 @@ class Transfers:
         for block in region.blocks:
             for argument in block.args:
                 self._values.bound.pop(argument, None)
-            self.unfinished.update(flight.start for flight in self._block(block, _NOTHING))
+            self.unfinished.update(flight.start for flight in self._block(block, NOTHING))
 
-    def _block(self, block: Block, state: _State) -> _State:
+    def _block(self, block: Block, state: State) -> State:
         if block not in self._ops:
             self._ops[block] = [op for op in block.ops if op in self._involved]
         for op in self._ops[block]:
@@ -165,7 +110,7 @@ class Transfers:
         self.unfinished.update(f.start for f in state if block.parent in freeing[f.start])
         return state
 
-    def _note_concurrent(self, op: Operation, state: _State) -> None:
+    def _note_concurrent(self, op: Operation, state: State) -> None:
         # Only of a gpu op is it known that it does not begin before its tokens are done.
         behaviour = self._behaviours.get(op) if op_name(op).startswith("gpu.") else None
         tokens = pick(tuple(op.operands), behaviour.follows or behaviour.waits) if behaviour else ()
@@ -174,7 +119,7 @@ class Transfers:
             if behind.isdisjoint(flight.names):
                 self.concurrent.setdefault(flight.start, OrderedSet()).add(op)
 
-    def _op(self, op: Operation, behaviour: Behaviour, state: _State) -> _State:
+    def _op(self, op: Operation, behaviour: Behaviour, state: State) -> State:
         operands = tuple(op.operands)
         if op_name(op) == MBARRIER_INIT:
             self._note_phase(self._values.tag(op, pick(operands, behaviour.tag)), 1)
@@ -188,15 +133,15 @@ class Transfers:
         if behaviour.starts or behaviour.follows:
             state = self._start(op, behaviour, state)
         if behaviour.commits:
-            queue = _queue(behaviour.commits)
+            queue = queue_name(behaviour.commits)
             state = frozenset(
-                f._replace(commits=min(f.commits + 1, _MAX_STAGES)) if queue in f.names else f
+                f._replace(commits=min(f.commits + 1, MAX_STAGES)) if queue in f.names else f
                 for f in state
             )
             state = self._drain(op, behaviour, state) if behaviour.drains else state
         return state
 
-    def _start(self, op: Operation, behaviour: Behaviour, state: _State) -> _State:
+    def _start(self, op: Operation, behaviour: Behaviour, state: State) -> State:
         operands = tuple(op.operands)
         names: set[Expression] = set(op.results)
         if tag := pick(operands, behaviour.tag):
@@ -205,7 +150,7 @@ class Transfers:
         earlier = [] if is_tma_load(op) else [f for f in state if not names.isdisjoint(f.names)]
         parity = self._parities.get(next(iter(names))) if is_tma_load(op) else None
         if behaviour.queue:
-            names.add(_queue(behaviour.queue))
+            names.add(queue_name(behaviour.queue))
         tokens = pick(operands, behaviour.follows)
         followed = set(map(self._values.of, tokens))
         # Without this, each transfer of a long chain would collect all the later tokens.
@@ -217,24 +162,24 @@ class Transfers:
         if not behaviour.starts:
             return state
         self.repeated.update(flight.start for flight in state if flight.start is op)
-        if is_tma_load(op) and _is_awaited_in_other_branch(op):
+        if is_tma_load(op) and is_awaited_in_other_branch(op):
             self.perhaps_awaited.add(op)
         if is_tma_load(op) and may_miss_its_phase(op):
             self.perhaps_awaited.add(op)
             names.clear()
         for predicate in pick(operands, behaviour.predicate):
-            names |= _guards(self._values.of(predicate), holds=True)
+            names |= branch_guards(self._values.of(predicate), holds=True)
         waits = 1 + max((flight.waits for flight in earlier), default=0)
         counted = (flight._replace(waits=waits) for flight in earlier)
-        started = _InFlight(op, frozenset(names), waits, past_parity=parity)
-        return state.difference(earlier).union(counted, _possible([started]))
+        started = InFlight(op, frozenset(names), waits, past_parity=parity)
+        return state.difference(earlier).union(counted, feasible([started]))
 
-    def _drain(self, op: Operation, behaviour: Behaviour, state: _State) -> _State:
-        leaves, queue = behaviour.leaves, _queue(behaviour.drains)
+    def _drain(self, op: Operation, behaviour: Behaviour, state: State) -> State:
+        leaves, queue = behaviour.leaves, queue_name(behaviour.drains)
         recent = {f for f in state if leaves is not None and f.commits <= leaves}
         return self._wait(op, queue, state - recent, sys.maxsize) | recent
 
-    def _wait_for_phase(self, op: Operation, mbarrier: Expression, state: _State) -> _State:
+    def _wait_for_phase(self, op: Operation, mbarrier: Expression, state: State) -> State:
         parity = self._values.of(op.operands[1])
         ahead = {flight for flight in state if flight.past_parity == parity}
         self._note_phase(mbarrier, parity)
@@ -252,15 +197,15 @@ class Transfers:
             return [self._values.tag(op, operands)]
         return [self._values.of(token) for token in operands]
 
-    def _wait(self, op: Operation, name: Expression, state: _State, count: int) -> _State:
+    def _wait(self, op: Operation, name: Expression, state: State, count: int) -> State:
         named = [flight for flight in state if name in flight.names]
-        self.perhaps_awaited.update(f.start for f in state if not _is_other_tag(name, f.names))
+        self.perhaps_awaited.update(f.start for f in state if not is_other_tag(name, f.names))
         for flight in named:
             self.waits.setdefault(flight.start, OrderedSet()).add(op)
         left = (f._replace(waits=f.waits - count) for f in named if f.waits > count)
         return state.difference(named).union(left)
 
-    def _with_regions(self, op: Operation, state: _State) -> _State:
+    def _with_regions(self, op: Operation, state: State) -> State:
         control = self._table.of(op).control
         is_plain = all(r.first_block is r.last_block for r in op.regions)
         for result in op.results:
@@ -283,19 +228,19 @@ class Transfers:
             blocks = [blocks[0 if taken else 1]]
         elif control is Control.BRANCH and not op.results and len(blocks) == 1:
             blocks.append(None)
-        ends: list[_State] = []
+        ends: list[State] = []
         for block in blocks:
             end = state if block is None else self._block(block, state)
             ends.append(self._forward(op, end, _yielded(block), op.results, len(blocks) == 1))
-        return _NOTHING.union(*ends)
+        return NOTHING.union(*ends)
 
-    def _if(self, op: Operation, condition: Expression, state: _State) -> _State:
+    def _if(self, op: Operation, condition: Expression, state: State) -> State:
         """Run an `scf.if`. What starts under a condition can be awaited under the same one."""
-        ends: list[_State] = []
+        ends: list[State] = []
         before, after = self._parities, dict(self._parities)
         for region, holds in zip(op.regions, (True, False), strict=True):
-            block, guards = region.first_block, _guards(condition, holds)
-            opposites = {(_GUARDS[holds], (part,)) for _, (part,) in guards}
+            block, guards = region.first_block, branch_guards(condition, holds)
+            opposites = {("unless" if holds else "if", (part,)) for _, (part,) in guards}
             start = frozenset(flight for flight in state if opposites.isdisjoint(flight.names))
             self._parities = dict(before)
             end = start if block is None else self._block(block, start)
@@ -303,17 +248,17 @@ class Transfers:
             end = self._forward(op, end, _yielded(block), op.results)
             ends.append(end & state | {f._replace(names=f.names | guards) for f in end - state})
         self._parities = after
-        return _NOTHING.union(*ends)
+        return NOTHING.union(*ends)
 
     def _forward(
         self,
         op: Operation,
-        state: _State,
+        state: State,
         values: Sequence[SSAValue],
         targets: Sequence[SSAValue],
         is_only_edge: bool = False,
         shift: Mapping[Expression, Expression] | None = None,
-    ) -> _State:
+    ) -> State:
         """Forward the last of `values` to `targets`, and forget what is defined inside `op`."""
 
         def is_stale(value: SSAValue) -> bool:
@@ -330,15 +275,15 @@ class Transfers:
                 self._values.bound[target] = expression
             else:
                 renames.setdefault(expression, target)
-        return _renamed(state, ({}, shift or {}, renames), is_stale, shift or {})
+        return renamed(state, ({}, shift or {}, renames), is_stale, shift or {})
 
-    def _loop(self, op: Operation, state: _State) -> _State:
+    def _loop(self, op: Operation, state: State) -> State:
         body = op.regions[0].blocks[0]
         carried = body.args[len(body.args) - len(op.results) :]
         counting, bound = self._counting(op, carried), self._values.bound
         trips = counting and counting.trips
 
-        def run(state: _State, index: "Expression | None", is_exact: bool = False) -> _State:
+        def run(state: State, index: "Expression | None", is_exact: bool = False) -> State:
             """One iteration. An exact one follows another, and knows what that has yielded."""
             shift: dict[Expression, Expression] = {}
             for argument in () if is_exact else body.args:
@@ -357,7 +302,7 @@ class Transfers:
             bound.pop(counting.variable, None)
             return counting.without_idle_guards(state) if shift else state
 
-        def repeat(state: _State) -> _State:
+        def repeat(state: State) -> State:
             return run(state, counting and counting.variable)
 
         if trips is not None and len(trips) <= _MAX_UNROLLED_TRIPS:
@@ -367,29 +312,29 @@ class Transfers:
             return self._forward(op, state, carried, op.results, True)
         state = self._forward(op, state, op.operands, carried)
         if counting is None:
-            return self._forward(op, _fixed_point(state, repeat), carried, op.results)
+            return self._forward(op, fixed_point(state, repeat), carried, op.results)
 
         # What a prologue has started under constant tags is waited for in the first iterations.
-        early = _NOTHING
-        if isinstance(counting.lower, int) and any(map(_has_tag, state)):
-            general, index = _fixed_point(_NOTHING, repeat), counting.lower
-            for _ in range(_MAX_STAGES):
-                if not _beyond(state, counting.at(general, index)):
+        early = NOTHING
+        if isinstance(counting.lower, int) and any(map(has_tag, state)):
+            general, index = fixed_point(NOTHING, repeat), counting.lower
+            for _ in range(MAX_STAGES):
+                if not beyond(state, counting.at(general, index)):
                     break
                 early |= counting.stopping_at(state, index)
                 state, index = run(state, index), index + counting.step
-            state = general | _beyond(state, counting.at(general, index))
-        state = _fixed_point(state, repeat)
+            state = general | beyond(state, counting.at(general, index))
+        state = fixed_point(state, repeat)
         if trips is None:
             state = early | counting.stopping_at(state, counting.variable)
             return self._forward(op, state, carried, op.results)
         # The last iterations are run on their own too, since they may skip a prefetch.
-        state = counting.at(state, trips[-_MAX_STAGES])
-        for trip in trips[-_MAX_STAGES:]:
+        state = counting.at(state, trips[-MAX_STAGES])
+        for trip in trips[-MAX_STAGES:]:
             state = run(state, trip, is_exact=True)
         return self._forward(op, state, carried, op.results, True)
 
-    def _counting(self, loop: Operation, carried: Sequence[SSAValue]) -> _Counting | None:
+    def _counting(self, loop: Operation, carried: Sequence[SSAValue]) -> CountedLoop | None:
         if not (found := inductions(loop)):
             return None
         induction, values = found[0], self._values
@@ -404,116 +349,21 @@ class Transfers:
         following = _yielded(loop.regions[0].first_block)
         phis = zip(carried[::-1], loop.operands[::-1], following[::-1], strict=False)
         rings = {phi: ring.after(iteration) for phi, ring in values.rings(phis).items()}
-        return _Counting(variable, lower, upper, step, rings)
+        return CountedLoop(variable, lower, upper, step, rings)
 
-    def _while(self, op: Operation, state: _State) -> _State:
+    def _while(self, op: Operation, state: State) -> State:
         before, after = (region.blocks[0] for region in op.regions)
 
-        def test(state: _State, targets: Sequence[SSAValue]) -> _State:
+        def test(state: State, targets: Sequence[SSAValue]) -> State:
             return self._forward(op, self._block(before, state), _yielded(before), targets)
 
-        def repeat(state: _State) -> _State:
+        def repeat(state: State) -> State:
             state = self._block(after, test(state, after.args))
             return self._forward(op, state, _yielded(after), before.args)
 
         state = self._forward(op, state, op.operands, before.args)
-        return test(_fixed_point(state, repeat), op.results)
+        return test(fixed_point(state, repeat), op.results)
 
 
 def _yielded(block: Block | None) -> Sequence[SSAValue]:
     return () if block is None or block.last_op is None else tuple(block.last_op.operands)
-
-
-def _is_awaited_in_other_branch(load: Operation) -> bool:
-    """Whether threads that go another way, as consumers do, wait on the mbarriers of `load`."""
-    waits = [u.operation for u in load.operands[1].uses if op_name(u.operation) == MBARRIER_WAIT]
-    others = (r for op in enclosing_ops(load) for r in op.regions if not r.is_ancestor(load))
-    return any(region.is_ancestor(wait) for region in others for wait in waits)
-
-
-def _queue(name: str) -> Expression:
-    return f"queue {name}", ()
-
-
-def _guards(condition: Expression, holds: bool) -> set[tuple[str, tuple[Expression]]]:
-    """What is known on the side of a branch where `condition` is as `holds` says."""
-    return (
-        {("if", (part,)) for part in conjuncts(condition)} if holds else {("unless", (condition,))}
-    )
-
-
-def _possible(flights: Iterable[_InFlight]) -> _State:
-    return frozenset(flight for flight in flights if _IMPOSSIBLE.isdisjoint(flight.names))
-
-
-def _beyond(state: _State, other: _State) -> _State:
-    """The transfers of `state` for which `other` has none that is at least as hard to end."""
-    return frozenset(
-        flight
-        for flight in state
-        if not any(
-            each.start is flight.start
-            and each.names <= flight.names
-            and each.waits >= flight.waits
-            and each.commits <= flight.commits
-            for each in other
-        )
-    )
-
-
-def _renamed(
-    state: _State,
-    renamings: Iterable[Mapping[Expression, Expression]],
-    is_stale: Callable[[SSAValue], bool],
-    in_guards: Mapping[Expression, Expression],
-) -> _State:
-    def names(flight: _InFlight) -> frozenset[Expression]:
-        found = (
-            rewritten(name, in_guards if _is_guard(name) else renaming, is_stale)
-            for name in flight.names
-            for renaming in renamings
-        )
-        return frozenset(name for name in found if name is not None)
-
-    return frozenset(flight._replace(names=names(flight)) for flight in state)
-
-
-def _fixed_point(state: _State, repeat: Callable[[_State], _State]) -> _State:
-    """All that can be in flight after any number of iterations."""
-    for _ in range(_MAX_ROUNDS):
-        if (following := repeat(state)) <= state:
-            return state
-        state |= following
-    # Names that keep changing, such as `tag[i - 6]`, are given up.
-    return state | {
-        _InFlight(flight.start, frozenset(filter(_is_queue, flight.names)), commits=flight.commits)
-        for flight in repeat(state) - state
-    }
-
-
-def _is_other_tag(name: Expression, names: Collection[Expression]) -> bool:
-    """Whether `names` has an element of the same tag as `name`, and certainly not that element."""
-    for other in names:
-        match name, other:
-            case ("tag", ours), ("tag", theirs) if ours[0] == theirs[0] and name not in names:
-                pairs = zip(ours, theirs, strict=False)
-                return any(type(a) is type(b) is int and a != b for a, b in pairs)
-            case _:
-                pass
-    return False
-
-
-def _has_tag(flight: _InFlight) -> bool:
-    return any(isinstance(name, int) or _is_tag(name) for name in flight.names)
-
-
-def _is_tag(name: Expression) -> bool:
-    return isinstance(name, tuple) and name[0] == "tag"
-
-
-def _is_guard(name: Expression) -> bool:
-    return isinstance(name, tuple) and name[0] in _GUARDS
-
-
-def _is_queue(name: Expression) -> bool:
-    return isinstance(name, tuple) and not name[1]
