@@ -1,9 +1,14 @@
 """Allocations that flow into the same phis take as many slots as are in use at once."""
 
 import pytest
+from xdsl.context import Context
+from xdsl.dialects import builtin, func
+from xdsl.parser import Parser
 
+from memdialect import plan_module
 from tests.planning.harness import arenas
-from tests.planning.shorthand import check
+from tests.planning.shorthand import check, program
+from tests.upstream import mlir_opt
 
 BYTES = 64
 LINKS = 12
@@ -55,6 +60,15 @@ def row(links, *, is_dynamic=False, after=""):
 def test_a_row_that_may_replace_a_buffer_at_each_link_takes_two_slots(links):
     planned, _ = check(row(links), "entry=main arena=global")
     assert arenas(planned) == [2 * BYTES]
+
+
+def test_allocations_take_slots_where_a_host_has_not_loaded_memref():
+    generic = mlir_opt(program(switch([filled(n) for n in range(3)])), "--mlir-print-op-generic")
+    context = Context(allow_unregistered=True)
+    context.load_dialect(builtin.Builtin)
+    context.load_dialect(func.Func)
+    plan = plan_module(Parser(context, generic).parse_module(), entry="main")
+    assert (plan.unplanned, plan.pool("default").after) == ((), BYTES)
 
 
 def test_a_value_from_halfway_that_is_read_at_the_end_takes_a_third():

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, UnregisteredOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -200,9 +200,11 @@ class TakeSlot(RewritePattern):
     choices: dict[Operation, tuple[list[SSAValue], list[SSAValue]]]
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: memref.AllocOp, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(
+        self, op: memref.AllocOp | UnregisteredOp, rewriter: PatternRewriter, /
+    ) -> None:
         if (choice := self.choices.pop(op, None)) is None:
             return
         builder = StorageBuilder.before(op, rewriter)
-        slot, type_ = free_slot(builder, *choice), memref_type(op.memref)
+        slot, type_ = free_slot(builder, *choice), memref_type(op.results[0])
         rewriter.replace(op, [], [slot if slot.type == type_ else builder.reshape(slot, type_, ())])
