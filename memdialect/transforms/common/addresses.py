@@ -2,11 +2,7 @@
 
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import (
-    IntegerAttr,
-    StringAttr,
-    i64,
-)
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute
 
 from memdialect.dialect.attributes import (

@@ -5,15 +5,7 @@ from functools import cached_property
 from typing import cast
 
 from xdsl.dialects import cf, memref
-from xdsl.dialects.builtin import (
-    IntegerAttr,
-    MemRefType,
-    NoneAttr,
-    StringAttr,
-    UnitAttr,
-    i8,
-    i64,
-)
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StringAttr, UnitAttr, i8, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import BlockInsertPoint, InsertPoint, Rewriter
 from xdsl.traits import IsTerminator

@@ -33,11 +33,7 @@ from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import op_name
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.hoisting import Hoisting, HoistPoint
-from memdialect.transforms.common.rewriting import (
-    copy_name,
-    derived_from,
-    rewrite_each,
-)
+from memdialect.transforms.common.rewriting import copy_name, derived_from, rewrite_each
 from memdialect.transforms.convert_memref_to_mem.loop_carried import coalesce_loop_carried
 from memdialect.transforms.convert_memref_to_mem.multi_buffer import multi_buffer_carried
 from memdialect.transforms.convert_memref_to_mem.results import (

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import (
-    StringAttr,
-    UnitAttr,
-)
+from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.rewriter import Rewriter
 
 from memdialect.analysis.call_graph import Function

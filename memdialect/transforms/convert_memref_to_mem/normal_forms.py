@@ -2,10 +2,7 @@
 
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import CloneOp
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    i1,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, i1
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 

@@ -6,9 +6,7 @@ from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, VectorType
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import (
-    AffineBinaryOpKind,
-)
+from xdsl.ir.affine import AffineBinaryOpKind
 
 from memdialect.analysis.dependence.indexing import element_access
 from memdialect.analysis.sizes.type_sizes import Sizes
