@@ -13,7 +13,7 @@ from xdsl.utils.exceptions import VerifyException
 from memdialect.analysis.dependence.barriers import Barriers
 from memdialect.analysis.manager import Preserved
 from memdialect.diagnostics import PlanError, emit_remark
-from memdialect.ir.attributes import text
+from memdialect.ir.inherent import find_symbol
 from memdialect.ir.ops import block_of, enclosing_ops
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
 from memdialect.transforms.common.rewriting import derived_from
@@ -60,8 +60,7 @@ def _barrier(ctx: Context, name: str | None, place: Operation) -> Operation:
 def _declare(name: str, place: Operation) -> None:
     """Declare a barrier function beside the function that holds `place`, if it is not there."""
     block = block_of([*enclosing_ops(place)][-1])
-    found = next((op for op in block.ops if text(op.get_attr_or_prop("sym_name")) == name), None)
-    if found is None:
+    if (found := find_symbol(block, name)) is None:
         Rewriter.insert_op(func.FuncOp.external(name, [], []), InsertPoint.at_start(block))
     elif found.get_attr_or_prop("function_type") != FunctionType.from_lists([], []):
         raise PlanError(found, f"@{name} is the target's barrier_op, so its type must be () -> ()")

@@ -10,8 +10,9 @@ from memdialect.analysis.frames.frames import Frames
 from memdialect.analysis.program import Program
 from memdialect.dialect import StorageType
 from memdialect.ir.attributes import elements, text
+from memdialect.ir.inherent import set_inherent
 from memdialect.ir.ops import nested_ops, op_name
-from memdialect.transforms.common.signatures import set_attribute_list, set_inherent
+from memdialect.transforms.common.signatures import set_attribute_list
 
 _EFFECTS = ("memory_effects", "llvm.readnone")
 _EFFECT_NAMES = frozenset(

@@ -7,6 +7,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from memdialect.analysis.program import Program
 from memdialect.ir.builder import IndexBuilder, Number
+from memdialect.ir.inherent import set_inherent
 from memdialect.ir.load_store import load_store
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import op_name
@@ -57,8 +58,8 @@ def access_block_directly(buffer: SSAValue, block: SSAValue, rewriter: PatternRe
             flat = AffineExpr.constant(0)
             for extent, result in zip(shape, old.data.results, strict=True):
                 flat = flat * extent + result
-            new = AffineMapAttr(AffineMap(old.data.num_dims, old.data.num_symbols, (flat,)))
-            (op.properties if "map" in op.properties else op.attributes)["map"] = new
+            new = AffineMap(old.data.num_dims, old.data.num_symbols, (flat,))
+            set_inherent(op, "map", AffineMapAttr(new))
         else:
             builder = IndexBuilder.before(op, rewriter)
             index: Number = 0

@@ -10,6 +10,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.analysis.aliasing.aliases import may_point
 from memdialect.analysis.effects import OpTable
+from memdialect.ir.inherent import stated_alignment
+from memdialect.ir.interning import i64_attr
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -32,6 +34,14 @@ def move_op(op: Operation, point: InsertPoint, rewriter: PatternRewriter) -> Non
     if point.insert_before is not op:
         op.detach()
         rewriter.insert(op, point)
+
+
+def raise_alignment(op: Operation, alignment: int, rewriter: PatternRewriter) -> None:
+    """Align an allocation or a global to at least so many bytes."""
+    if alignment > (stated_alignment(op) or 1):
+        op.attributes.pop("alignment", None)
+        op.properties["alignment"] = i64_attr(alignment)
+        rewriter.notify_op_modified(op)
 
 
 def derived_from(source: Operation, op: _Op) -> _Op:

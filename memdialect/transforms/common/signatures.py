@@ -8,15 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.analysis.call_graph import Function
 from memdialect.ir.attributes import argument_attributes, elements, integers
-
-
-def set_inherent(op: Operation, name: str, value: Attribute | None) -> None:
-    """Set or remove an attribute that belongs to the op, wherever the op keeps it."""
-    entries = op.attributes if name in op.attributes else op.properties
-    if value is None:
-        entries.pop(name, None)
-    else:
-        entries[name] = value
+from memdialect.ir.inherent import set_inherent
 
 
 def set_attribute_list(

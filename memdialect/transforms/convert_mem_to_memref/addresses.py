@@ -18,6 +18,7 @@ from memdialect.analysis.frames.frames import Frames
 from memdialect.dialect import space_name
 from memdialect.dialect.attributes import LOWERED_CONSTANTS, LOWERED_POOL
 from memdialect.ir.attributes import text
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.targets import DataLayout, Pool
@@ -67,7 +68,7 @@ def _loaded_pools(module: ModuleOp, frames: Frames) -> dict[str | None, Pool]:
         if LOWERED_CONSTANTS in op.attributes and op.get_attr_or_prop("initial_value") is None:
             pool = frames.pools.named(text(op.attributes.get(LOWERED_POOL)) or "", op)
             if pool.lowered_as == "addresses":
-                found[text(op.get_attr_or_prop("sym_name"))] = pool
+                found[symbol_name(op)] = pool
     return found
 
 

@@ -33,12 +33,11 @@ from memdialect.dialect.attributes import (
     frame_offsets,
     pool_symbol,
 )
-from memdialect.ir.attributes import text
 from memdialect.ir.builder import Number, dynamic
 from memdialect.ir.gpu import runs_per_thread, starts_kernel
 from memdialect.ir.loops import inductions
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import enclosing_ops
+from memdialect.ir.ops import enclosing_ops, symbol_names
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.rewriting import derived_from
 from memdialect.transforms.common.signatures import append_operands, insert_parameter
@@ -85,7 +84,7 @@ class Arenas:
         self._values: dict[tuple[Region, str], SSAValue] = {}
         self._parameters: dict[Function, list[str]] = {}
         self._globals: dict[tuple[Operation | None, str], memref.GlobalOp] = {}
-        self._symbols: dict[Block, set[str | None]] = {}
+        self._symbols: dict[Block, set[str]] = {}
         self._kernel_count = 0
         self._dominance = frames.program.dominance
         self._spaces: dict[str, Attribute] = {}
@@ -228,7 +227,7 @@ class Arenas:
             block = function.op.parent
             assert block is not None
             if block not in self._symbols:
-                self._symbols[block] = {text(op.get_attr_or_prop("sym_name")) for op in block.ops}
+                self._symbols[block] = symbol_names(block)
             self._symbols[block].add(
                 symbol := pool_symbol(self.program.module, name, self._symbols[block])
             )

@@ -13,7 +13,8 @@ from memdialect.analysis.effects import DEVICE_SPACE
 from memdialect.analysis.program import Program
 from memdialect.dialect import space_name
 from memdialect.ir.memref import is_memref, memref_type
-from memdialect.ir.ops import blocks_in, nested_ops, op_name
+from memdialect.ir.ops import nested_ops, op_name
+from memdialect.ir.values import defined_values
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.rewriting import copy_name, rewrite_each
 from memdialect.transforms.common.signatures import update_signature
@@ -23,7 +24,7 @@ _TOKEN = gpu.AsyncTokenType()
 
 def lower_device_arenas(program: Program) -> None:
     ops = list(nested_ops(program.module))
-    values = [v for op in ops for v in (*op.results, *(a for b in blocks_in(op) for a in b.args))]
+    values = [value for op in ops for value in defined_values(op)]
     is_async = any(value.type == _TOKEN for value in values)
     on_device = [value for value in values if _is_on_device(value.type)]
     allocator = [

@@ -7,9 +7,9 @@ from memdialect.analysis.frames.kernel_memory import KernelMemory
 from memdialect.diagnostics import emit_remark
 from memdialect.dialect.attributes import LOWERED_DYNAMIC_SHARED
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.inherent import set_inherent
 from memdialect.ir.interning import i64_attr, segments_attr
 from memdialect.ir.ops import operand_groups
-from memdialect.transforms.common.signatures import set_inherent
 
 _SHARED_SIZE_GROUP = 10
 """It comes after the tokens, and the sizes of the grid, the block and the cluster."""

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Operation
 from memdialect.diagnostics import PlanError
 from memdialect.dialect.attributes import PREFIX
 from memdialect.ir.attributes import elements, text
+from memdialect.ir.inherent import set_inherent, symbol_name
 from memdialect.ir.ops import is_function, is_module, nested_ops, op_name, symbol_names
 from memdialect.support.prefixes import without_prefix
 
@@ -19,13 +20,12 @@ def prefix_symbols(module: ModuleOp) -> None:
     taken = symbol_names(module.body.block)
     names: dict[str, str] = {}
     for op in filter(_is_linked, module.ops):
-        name = text(op.get_attr_or_prop("sym_name")) or ""
+        name = symbol_name(op) or ""
         if without_prefix(name, prefix) == name:
             names[name] = f"{prefix}_{name}"
             if names[name] in taken:
                 raise PlanError(op, f"@{name} cannot get its prefix, since @{names[name]} exists")
-            where = op.properties if "sym_name" in op.properties else op.attributes
-            where["sym_name"] = StringAttr(names[name])
+            set_inherent(op, "sym_name", StringAttr(names[name]))
     # A nested module has symbols of its own.
     for top in (op for op in module.ops if names and not is_module(op)):
         for op in (top, *nested_ops(top)):

@@ -6,15 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import (
-    DYNAMIC_INDEX,
-    ArrayAttr,
-    DenseArrayBase,
-    IntegerAttr,
-    MemRefType,
-    UnrealizedConversionCastOp,
-    i64,
-)
+from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, UnrealizedConversionCastOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -36,6 +28,7 @@ from memdialect.transforms.common.addresses import address_attributes
 from memdialect.transforms.common.bounds import check_shape
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.logical_addressing import access_block_directly, needs_own_type
+from memdialect.transforms.common.memref_ops import static_expand_shape
 from memdialect.transforms.common.rewriting import carry_attributes, copy_name, derived_from
 from memdialect.transforms.convert_mem_to_memref.arenas import Arenas
 from memdialect.transforms.convert_mem_to_memref.storage_types import element_of
@@ -252,16 +245,7 @@ def _leading_part(builder: StorageBuilder, block: SSAValue, type_: MemRefType) -
         block = builder.result(memref.SubviewOp.get(block, [0], [count], [1], part))
     if len(shape) < 2:
         return block
-    groups = ArrayAttr([ArrayAttr(IntegerAttr(dimension, i64) for dimension in range(len(shape)))])
-    properties = {
-        "reassociation": groups,
-        "static_output_shape": DenseArrayBase.from_list(i64, shape),
-    }
-    return builder.result(
-        memref.ExpandShapeOp.build(
-            operands=[block, []], result_types=[type_], properties=properties
-        )
-    )
+    return builder.result(static_expand_shape(block, [range(len(shape))], type_))
 
 
 class LendToCast(RewritePattern):

@@ -18,6 +18,7 @@ from memdialect.dialect.attributes import LOWERED_ALIGNMENT, OFFSET, POOLS
 from memdialect.ir.attributes import argument_attributes, elements, integer
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type, static_strides
 from memdialect.ir.ops import defining_name, op_name
+from memdialect.ir.values import look_through
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.signatures import (
     append_operands,
@@ -150,9 +151,7 @@ def _store_results(
 
 def _is_plain_allocation(value: SSAValue, origins: tuple[Origin, ...]) -> bool:
     """Whether `value` is all of one allocation, which the caller's buffer can stand in for."""
-    while defining_name(value) in _RESHAPES:
-        assert isinstance(value.owner, Operation)
-        value = value.owner.operands[0]
+    value = look_through(value, _RESHAPES)
     if defining_name(value) != "memref.alloc" or not has_identity_layout(memref_type(value)):
         return False
     (origin,) = origins

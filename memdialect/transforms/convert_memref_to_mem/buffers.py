@@ -29,6 +29,7 @@ from memdialect.dialect.attributes import (
 )
 from memdialect.ir.attributes import elements, integer, text
 from memdialect.ir.builder import Number
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import op_name
 from memdialect.transforms.common.builder import StorageBuilder
@@ -124,7 +125,7 @@ class BufferConverter:
 
 
 def _alignment(program: Program, origin: Origin) -> int:
-    asked = integer(origin.op.get_attr_or_prop("alignment")) or 1
+    asked = stated_alignment(origin.op) or 1
     return program.alignment_of(memref_type(origin.value), origin.summary, asked)
 
 

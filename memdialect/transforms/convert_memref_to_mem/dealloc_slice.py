@@ -14,6 +14,7 @@ from memdialect.analysis.effects import OpTable
 from memdialect.analysis.program import Program
 from memdialect.ir.cfg import as_guarded_block
 from memdialect.ir.ops import blocks_in, is_function, is_terminator, nested_ops, parent_of
+from memdialect.ir.values import owning_op
 from memdialect.support.graphs import reachable
 from memdialect.support.ordered_set import OrderedSet
 
@@ -77,7 +78,7 @@ def find_dealloc_slice(program: Program, removed: Collection[Operation]) -> Deal
         found.guarded_blocks += (
             n for n in for_deallocs if isinstance(n, Block) and n not in needed
         )
-        found.phis += (v for v in dependences.phis if v not in needed and _owner(v) in needed)
+        found.phis += (v for v in dependences.phis if v not in needed and owning_op(v) in needed)
         unneeded = (node for node in for_deallocs if node not in needed and node not in removed)
         found.ops.extend(node for node in unneeded if isinstance(node, Operation))
     return found
@@ -95,10 +96,6 @@ def _ends_nested_block(table: OpTable, op: Operation) -> bool:
 def _is_visible_outside(origin: Origin) -> bool:
     is_own = origin.kind in (OriginKind.HEAP, OriginKind.STACK)
     return not is_own or origin.summary.captured_by is not None
-
-
-def _owner(value: SSAValue) -> Operation | None:
-    return value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
 
 
 class _Dependences:
@@ -189,8 +186,7 @@ class _Dependences:
             if node is not self._function.op:
                 yield from self._needs_of_op(node)
         else:
-            if (owner := _owner(node)) is not None:
-                yield owner
+            yield owning_op(node)
             for edge in self._sources[node]:
                 yield from self._definition(edge.value)
                 # A loop's argument and its result share one operand, so they stay or go together.

@@ -14,6 +14,7 @@ from memdialect.analysis.manager import AnalysisManager
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import PlanError, emit_remark
 from memdialect.ir.attributes import attribute_name, integer
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.transforms.common.rewriting import copy_name, derived_from, rewrite_each
@@ -37,7 +38,7 @@ class StandIn(RewritePattern):
         if op not in self.ops:
             return
         if op.results:
-            asked = integer(op.get_attr_or_prop("alignment"))
+            asked = stated_alignment(op)
             alignment = None if asked is None else IntegerAttr(asked, i64)
             new = memref.AllocOp(op.operands, (), op.results[0].type, alignment)
             new.attributes = {k: v for k, v in op.attributes.items() if k.startswith("mem.")}

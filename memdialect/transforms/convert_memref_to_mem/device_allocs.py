@@ -26,6 +26,7 @@ from memdialect.ir.cfg import exits
 from memdialect.ir.interning import i64_attr
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import fresh_symbol, nested_ops, op_name, operand_groups, region_of
+from memdialect.ir.values import defined_values
 from memdialect.targets import Pool
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.rewriting import copy_name, rewrite_each
@@ -86,8 +87,7 @@ def _obstacle(program: Program, mode: str, is_typed: bool) -> Refusal | None:
     for op in nested_ops(program.module):
         if op_name(op) == "gpu.set_default_device":
             return Refusal("the program uses several devices", op)
-        arguments = (a for region in op.regions for block in region.blocks for a in block.args)
-        spaces = (getattr(value.type, "memory_space", None) for value in (*op.results, *arguments))
+        spaces = (getattr(value.type, "memory_space", None) for value in defined_values(op))
         if not is_ours and DEVICE_SPACE in map(space_name, spaces):
             return Refusal(f"the program has a memory space '{DEVICE_SPACE}' of its own", op)
     return None

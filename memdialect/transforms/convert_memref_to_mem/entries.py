@@ -9,9 +9,10 @@ from memdialect.analysis.call_graph import Function
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import PlanError
 from memdialect.dialect.attributes import ENTRY
+from memdialect.ir.inherent import set_inherent
 from memdialect.ir.ops import nested_ops, op_name
+from memdialect.support.graphs import reachable
 from memdialect.support.suggestions import hint_for
-from memdialect.transforms.common.signatures import set_inherent
 
 _OWN_MEMORY = ("heap", "stack")
 
@@ -35,18 +36,14 @@ def mark_entries(program: Program, entries: Sequence[str]) -> bool:
 
 
 def _unreached(program: Program) -> list[Function]:
-    reached = {
-        function: None
+    roots = (
+        function
         for function in program.functions
         if function.is_entry
         or function.address_taken_at is not None
         or function.op.parent_op() is not program.module
-    }
-    pending = list(reached)
-    for function in pending:
-        fresh = [callee for callee in program.graph.callees(function) if callee not in reached]
-        reached |= dict.fromkeys(fresh)
-        pending += fresh
+    )
+    reached = set(reachable(roots, program.graph.callees))
     return [function for function in program.functions if function not in reached]
 
 

@@ -24,7 +24,8 @@ from memdialect.analysis.liveness.liveness import Liveness
 from memdialect.analysis.liveness.ownership import Ownership
 from memdialect.analysis.liveness.same_allocation import SameAllocation
 from memdialect.analysis.program import Program
-from memdialect.ir.ops import defining_name, defining_operands, op_name, operand_groups
+from memdialect.ir.ops import op_name, operand_groups
+from memdialect.ir.values import look_through
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.convert_memref_to_mem.dealloc_slice import DeallocSlice
@@ -162,14 +163,8 @@ def _build(builder: StorageBuilder, formula: _Owns | _Frees) -> SSAValue:
 
 
 def _and_compared(builder: StorageBuilder, flag: SSAValue, kind: str, *pair: SSAValue) -> SSAValue:
-    first, second = map(_base, pair)
+    first, second = (look_through(value, _SAME_ADDRESS) for value in pair)
     if first is second:
         return flag if kind == "eq" else builder.value(0, i1)
     addresses = map(builder.result, map(memref.ExtractAlignedPointerAsIndexOp.get, (first, second)))
     return builder.result(arith.AndIOp(builder.compare(kind, *addresses), flag))
-
-
-def _base(value: SSAValue) -> SSAValue:
-    while defining_name(value) in _SAME_ADDRESS:
-        value = defining_operands(value)[0]
-    return value

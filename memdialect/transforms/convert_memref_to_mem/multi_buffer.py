@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, memref
-from xdsl.dialects.builtin import IntegerAttr, UnregisteredOp, i64
+from xdsl.dialects.builtin import UnregisteredOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
@@ -15,13 +15,13 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.polynomial import Polynomial
 from memdialect.dialect.attributes import MAX_SHAPE
-from memdialect.ir.attributes import integer
 from memdialect.ir.builder import dynamic
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import memref_type
 from memdialect.transforms.common.bounds import check_shape
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.hoisting import Hoisting
-from memdialect.transforms.common.rewriting import rewrite_each
+from memdialect.transforms.common.rewriting import raise_alignment, rewrite_each
 from memdialect.transforms.convert_memref_to_mem.slots import (
     Planned,
     add_slot,
@@ -142,15 +142,13 @@ class ChooseSlot(RewritePattern):
                 flat_type(type_.element_type, length, type_.memory_space),
                 dynamic([length]),
             )
-        alignment = integer(op.get_attr_or_prop("alignment"))
+        alignment = stated_alignment(op)
         slots = [
             add_slot(builder.allocate(type_, sizes, alignment), [op], self.planned)
             for _ in range(decided.multi_buffering.slots - (decided.seed is not None))
         ]
         if decided.seed is None:
             return slots
-        if (alignment or 0) > (integer(decided.seed.op.get_attr_or_prop("alignment")) or 0):
-            decided.seed.op.properties["alignment"] = IntegerAttr(alignment or 0, i64)
-            rewriter.notify_op_modified(decided.seed.op)
+        raise_alignment(decided.seed.op, alignment or 1, rewriter)
         # The last slot has its first turn once the loop is done with the seed.
         return [*slots, decided.seed.value]

@@ -9,6 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from memdialect.ir.builder import IndexBuilder
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import constant_value, is_function, op_name, operand_groups
+from memdialect.ir.values import look_through
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.convert_memref_to_mem.layouts import allocatable_type
 
@@ -21,13 +22,10 @@ class FoldExtent(RewritePattern):
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: memref.DimOp, rewriter: PatternRewriter, /) -> None:
-        value, dimension = op.source, constant_value(op.index)
-        while isinstance(value.owner, memref.CastOp):
-            value = value.owner.source
-        alloc, parent = value.owner, op.parent_op()
+        alloc, parent = look_through(op.source, ("memref.cast",)).owner, op.parent_op()
         if not isinstance(alloc, memref.AllocOp) or parent is None or is_function(parent):
             return
-        shape = memref_type(alloc.results[0]).get_shape()
+        shape, dimension = alloc.memref.type.get_shape(), constant_value(op.index)
         if dimension is None or not 0 <= dimension < len(shape):
             return
         if shape[dimension] == DYNAMIC_INDEX:

@@ -22,7 +22,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.dialect import LendOp
 from memdialect.dialect.attributes import MAX_SHAPE, OFFSET
-from memdialect.ir.attributes import integer
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, nesting_levels, op_name, region_of
 from memdialect.support.graphs import connected_components
@@ -183,7 +183,7 @@ def _allocate(program: Program, sharing: Sharing, planned: Planned) -> list[SSAV
     if len(set(types)) > 1:
         length = max(each.element_count() for each in types)
         type_ = flat_type(type_.element_type, length, type_.memory_space)
-    asked = [integer(op.get_attr_or_prop("alignment")) for op in allocs]
+    asked = [stated_alignment(op) for op in allocs]
     alignment = max(filter(None, asked), default=None)
     builder = StorageBuilder.before(sharing.before)
     builder.source = allocs[0]

@@ -17,13 +17,14 @@ from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import is_always_followed
 from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import ENTRY, STATIC_SHARED
-from memdialect.ir.attributes import integer, text
+from memdialect.ir.attributes import text
 from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.inherent import is_private, set_inherent, stated_alignment, symbol_name
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import block_of, fresh_symbol, is_module, nested_ops, op_name, symbol_names
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.rewriting import clone_with_names, copy_name, rewrite_each
-from memdialect.transforms.common.signatures import append_operands, insert_parameter, set_inherent
+from memdialect.transforms.common.signatures import append_operands, insert_parameter
 
 _GET_GLOBAL = "memref.get_global"
 # Each becomes a parameter, and a diamond of calls doubles them at every level.
@@ -46,13 +47,9 @@ def gather_shared_tiles(program: Program) -> bool:
     is_changed = rewrite_each(kernels, GlobalsToAllocs(tiles, set(kernels))) or any(lifted)
     used = {tiles.global_of(op) for op in nested_ops(program.module)}
     for op in tiles.localized - used:
-        if _is_private(op):
+        if is_private(op):
             Rewriter.erase_op(op)
     return is_changed
-
-
-def _is_private(op: Operation) -> bool:
-    return text(op.get_attr_or_prop("sym_visibility")) == "private"
 
 
 class _Tiles:
@@ -61,7 +58,7 @@ class _Tiles:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.globals = {
-            (op.parent, text(op.get_attr_or_prop("sym_name"))): op
+            (op.parent, symbol_name(op)): op
             for op in program.graph.outside_functions
             if op_name(op) == "memref.global" and self._is_tile_global(op)
         }
@@ -180,10 +177,9 @@ class GlobalsToAllocs(RewritePattern):
         builder = StorageBuilder(InsertPoint.at_start(op.regions[0].blocks[0]), op, rewriter)
         buffers: dict[Operation, SSAValue] = {}
         for tile, getters in uses.items():
-            if all(map(op.is_ancestor, getters)) and (_is_private(tile) or not calls_out):
+            if all(map(op.is_ancestor, getters)) and (is_private(tile) or not calls_out):
                 builder.source, named = getters[0], getters[0].results[0]
-                alignment = integer(tile.get_attr_or_prop("alignment"))
-                buffer = builder.allocate(memref_type(named), [], alignment)
+                buffer = builder.allocate(memref_type(named), [], stated_alignment(tile))
                 copy_name(named, buffer)
                 buffers |= dict.fromkeys(getters, buffer)
                 tiles.localized.add(tile)

@@ -11,8 +11,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect.diagnostics import PlanError
-from memdialect.ir.attributes import integer, text
+from memdialect.ir.attributes import integer
 from memdialect.ir.builder import Number
+from memdialect.ir.inherent import find_symbol
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.transforms.common.rewriting import copy_name
 from memdialect.transforms.lower_for_xdsl.pointers import Locator, PointerBuilder
@@ -69,8 +70,7 @@ class CLibrary:
         if (module, name) not in self._declared:
             ours = func.FuncOp.external(name, call.operand_types, results)
             self._declared.add((module, name))
-            named = (op for op in module.ops if text(op.get_attr_or_prop("sym_name")) == name)
-            if (known := next(named, None)) is None:
+            if (known := find_symbol(module.body.block, name)) is None:
                 builder.insert(ours, InsertPoint.at_end(module.body.block))
             elif known.get_attr_or_prop("function_type") != ours.function_type:
                 raise PlanError(known, f"@{name} is needed with the type {ours.function_type}")

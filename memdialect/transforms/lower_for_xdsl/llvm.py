@@ -9,7 +9,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect.diagnostics import PlanError
-from memdialect.ir.attributes import integer, text
+from memdialect.ir.attributes import integer
+from memdialect.ir.inherent import is_private, stated_alignment
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import blocks_in, is_function, op_name
 from memdialect.transforms.common.rewriting import derived_from
@@ -63,14 +64,13 @@ class GlobalToLlvm(RewritePattern):
         if isinstance(value, UnitAttr):
             zero = llvm.ZeroOp.create(result_types=[array])
             body.add_block(Block([zero, llvm.ReturnOp(zero.res)]))
-        is_private = value is not None and text(op.get_attr_or_prop("sym_visibility")) == "private"
         lowered = llvm.GlobalOp(
             array,
             op.sym_name,
-            "internal" if is_private else "external",
+            "internal" if value is not None and is_private(op) else "external",
             constant=op.get_attr_or_prop("constant") is not None,
             value=None if isinstance(value, UnitAttr) else value,
-            alignment=integer(op.get_attr_or_prop("alignment")),
+            alignment=stated_alignment(op),
             body=body,
         )
         rewriter.replace(op, derived_from(op, lowered))

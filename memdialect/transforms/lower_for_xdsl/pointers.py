@@ -28,6 +28,7 @@ from memdialect.ir.builder import IndexBuilder, Number
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import constant_value, defining_name, op_name
 from memdialect.ir.strided import StridedAlgebra, StridedMetadata
+from memdialect.ir.values import after_definition, owning_op
 from memdialect.ir.view_ops import VIEW_OPS, dynamic_shape, view_op
 
 Known: TypeAlias = Number | None
@@ -195,13 +196,10 @@ class Locator:
         )
 
     def _of_root(self, root: SSAValue, rewriter: Builder) -> Whereabouts:
-        owner = root.owner
-        if isinstance(owner, Block):
-            builder = PointerBuilder(self, InsertPoint.at_start(owner), owner.parent_op(), rewriter)
-        else:
-            builder = PointerBuilder(self, InsertPoint.after(owner), owner, rewriter)
+        owner = owning_op(root)
+        builder = PointerBuilder(self, after_definition(root), owner, rewriter)
         is_new = defining_name(root) in _ALLOCATIONS
-        metadata = builder.stated_metadata(root, cast(Operation, owner).operands if is_new else ())
+        metadata = builder.stated_metadata(root, owner.operands if is_new else ())
         offset = metadata.offset or 0
         size = self.element_size(memref_type(root), builder.source)
         return Whereabouts(

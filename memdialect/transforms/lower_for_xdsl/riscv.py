@@ -17,8 +17,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from memdialect.dialect.riscv import LoadAddressOp, NarrowLoadOp, NarrowStoreOp, TrapOp
 from memdialect.ir.arith import integer_op
-from memdialect.ir.attributes import integer, text
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.inherent import is_private, stated_alignment
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import constant_value
 
@@ -181,13 +181,13 @@ class GlobalToRiscv(RewritePattern):
             section, contents = ".data", riscv.DirectiveOp(".word", listed)
         else:
             return
-        alignment = max(integer(op.get_attr_or_prop("alignment")) or 1, size, _WORD)
+        alignment = max(stated_alignment(op) or 1, size, _WORD)
         # xDSL's interpreter takes a data section to hold only labels and their words.
         before = [
             riscv.DirectiveOp(".section", section),
             riscv.DirectiveOp(".align", str((alignment - 1).bit_length())),
         ]
-        if text(op.get_attr_or_prop("sym_visibility")) != "private":
+        if not is_private(op):
             before.append(riscv.DirectiveOp(".globl", op.sym_name.data))
         body = Region(Block([riscv.LabelOp(op.sym_name.data), contents]))
         rewriter.replace(op, [*before, riscv.AssemblySectionOp(section, body)])

@@ -30,7 +30,7 @@ from memdialect.diagnostics import PlanError, emit_remark, write_file
 from memdialect.dialect.attributes import LOWERED_CONSTANTS, LOWERED_POOL, pool_symbol
 from memdialect.ir.attributes import text
 from memdialect.ir.memref import is_memref, memref_type
-from memdialect.ir.ops import fresh_symbol
+from memdialect.ir.ops import fresh_symbol, symbol_names
 from memdialect.support.suggestions import hint_for
 from memdialect.syntax.resources import blobs_of
 from memdialect.syntax.verbatim import RESOURCES, Excerpt, VerbatimAttr
@@ -80,7 +80,7 @@ class PackConstantsPass(ConstantsPass):
         layout = ConstantLayout(constants, pools)
 
         images = {pool: _contents(program, op) for pool, op in constants.packed.items() if paths}
-        symbols = {text(op.get_attr_or_prop("sym_name")) or "" for op in module.ops}
+        symbols = symbol_names(module.body.block)
         for packed in reversed(layout.packed):
             pool, image = packed.pool, packed.image()
             symbols.add(symbol := pool_symbol(module, pool.name, symbols))

@@ -20,7 +20,8 @@ from memdialect.analysis.call_graph import Function
 from memdialect.analysis.frames.reached_functions import ReachedFunctions
 from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import LOWERED_POOL, POOLS
-from memdialect.ir.attributes import elements, integer, text
+from memdialect.ir.attributes import elements, text
+from memdialect.ir.inherent import is_private, stated_alignment, symbol_name
 from memdialect.ir.memref import has_identity_layout, is_memref
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.syntax.resources import blobs_of
@@ -103,7 +104,7 @@ class ConstantGlobals:
             self._follow_uses()
 
     def alignment(self, constant: ConstantGlobal) -> int:
-        asked = integer(constant.op.get_attr_or_prop("alignment")) or 1
+        asked = stated_alignment(constant.op) or 1
         return self.program.alignment_of(constant.type, constant.usage, asked)
 
     def readers(self, constant: ConstantGlobal) -> list[Function]:
@@ -111,7 +112,7 @@ class ConstantGlobals:
         return self.program.get(ReachedFunctions).of(constant.origins)
 
     def _add(self, op: Operation) -> None:
-        name, type_ = text(op.get_attr_or_prop("sym_name")), op.get_attr_or_prop("type")
+        name, type_ = symbol_name(op), op.get_attr_or_prop("type")
         if (pool := text(op.attributes.get(LOWERED_POOL))) is not None:
             self.packed[pool] = op
         elif name is not None and type_ is not None and is_memref(type_):
@@ -124,7 +125,7 @@ class ConstantGlobals:
         value = op.get_attr_or_prop("initial_value")
         if value is None or isinstance(value, UnitAttr):
             return "it has no value in this module"
-        if text(op.get_attr_or_prop("sym_visibility")) != "private":
+        if not is_private(op):
             return "it is not private, so other modules may use its symbol"
         if op.parent_op() is not self.program.module:
             return "it is in a nested module"

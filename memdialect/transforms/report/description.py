@@ -22,6 +22,7 @@ from memdialect.dialect.attributes import (
     UNPLANNED,
 )
 from memdialect.ir.attributes import elements, integer, text
+from memdialect.ir.inherent import is_private, stated_alignment, symbol_name
 from memdialect.ir.ops import op_name
 from memdialect.reports.plan import (
     Constant,
@@ -105,10 +106,10 @@ def _constant_pools(frames: Frames) -> tuple[ConstantPool, ...]:
         pools.append(
             ConstantPool(
                 name=name,
-                symbol=text(op.get_attr_or_prop("sym_name")) or "",
-                exported=text(op.get_attr_or_prop("sym_visibility")) != "private",
+                symbol=symbol_name(op) or "",
+                exported=not is_private(op),
                 size=cast(MemRefType, type_).element_count(),
-                alignment=integer(op.get_attr_or_prop("alignment")) or 1,
+                alignment=stated_alignment(op) or 1,
                 constants=constants,
                 capacity=declared.capacity or None if declared else None,
                 base=declared.base if declared else None,

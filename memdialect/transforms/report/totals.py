@@ -16,6 +16,7 @@ from memdialect.dialect import AllocOp, space_name
 from memdialect.dialect.attributes import INPUT_BYTES, bytes_by_space, pool_symbol
 from memdialect.ir.ops import nested_ops, op_name, symbol_names
 from memdialect.reports.plan import Arena, Load, Peak, Pool, Space
+from memdialect.support.graphs import reachable
 from memdialect.transforms.report.source_names import SourceNames, known
 
 Allocated: TypeAlias = Mapping[tuple[str, str], float]
@@ -133,12 +134,7 @@ class Totals:
         program = self._frames.program
         if self._frames.arena_mode == "global":
             return set(program.functions)
-        reached, pending = {root.function}, [root.function]
-        while pending:
-            callees = set(program.graph.callees(pending.pop())) - reached
-            reached |= callees
-            pending += callees
-        return reached
+        return set(reachable([root.function], program.graph.callees))
 
     def _parallel_copies(self, space: str) -> dict[Frame, float]:
         """How many of each frame may exist at once. `after` counts them all, so `before` must."""

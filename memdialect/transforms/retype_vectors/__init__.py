@@ -1,6 +1,5 @@
 """mem-retype-vectors."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -9,18 +8,15 @@ from xdsl.dialects import affine, memref
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
-    ArrayAttr,
-    DenseArrayBase,
     IntegerAttr,
     MemRefType,
-    ModuleOp,
     VectorType,
     i64,
 )
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from memdialect.analysis.manager import Preserved
 from memdialect.analysis.program import Program
@@ -31,6 +27,9 @@ from memdialect.ir.builder import IndexBuilder
 from memdialect.ir.load_store import LoadStore
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import constant_value, nested_ops, op_name
+from memdialect.ir.values import after_definition, defined_values, owning_op
+from memdialect.ir.values import look_through as look_through
+from memdialect.transforms.common.memref_ops import static_expand_shape
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
 from memdialect.transforms.common.rewriting import derived_from, rewrite_each
 from memdialect.transforms.retype_vectors.vector_accesses import NotVectors, whole_vectors
@@ -91,27 +90,16 @@ class RetypeVectorsPass(ManagedPass):
 
     def run(self, manager: PassManager) -> Preserved:
         program = manager.analyses.program
-        found = [(value, whole_vectors(value, program.sizes)) for value in _values(program.module)]
-        has_storage = any(isinstance(op, AllocOp) for op in nested_ops(program.module))
+        ops = list(nested_ops(program.module))
+        values = (value for op in ops for value in defined_values(op))
+        found = [(value, whole_vectors(value, program.sizes)) for value in values]
+        has_storage = any(isinstance(op, AllocOp) for op in ops)
         for value, accesses in found:
             if isinstance(accesses, NotVectors):
-                emit_remark(_site(value), f"not retyped to vectors: {accesses.reason}")
+                emit_remark(owning_op(value), f"not retyped to vectors: {accesses.reason}")
             elif accesses:
                 _retype(manager.ctx, program, value, accesses, has_storage)
         return Preserved.NOTHING
-
-
-def _values(module: ModuleOp) -> Iterator[SSAValue]:
-    for op in nested_ops(module):
-        yield from op.results
-        for region in op.regions:
-            for block in region.blocks:
-                yield from block.args
-
-
-def _site(value: SSAValue) -> Operation:
-    owner = value.owner
-    return cast(Operation, owner.parent_op()) if isinstance(owner, Block) else owner
 
 
 def _retype(
@@ -124,7 +112,9 @@ def _retype(
     assert element is not None
     assert whole is not None
     if program.is_shaped(old.memory_space):
-        emit_remark(_site(value), "not retyped to vectors: its shape decides where it is stored")
+        emit_remark(
+            owning_op(value), "not retyped to vectors: its shape decides where it is stored"
+        )
         return
 
     alignment = None
@@ -133,11 +123,11 @@ def _retype(
         alloc.properties["alignment"] = IntegerAttr(max(asked, whole.alignment), i64)
         vectors = Rewriter.replace_value_with_new_type(value, new)
     elif DYNAMIC_INDEX in outer:
-        emit_remark(_site(value), "not retyped to vectors: a view of it needs a static shape")
+        emit_remark(owning_op(value), "not retyped to vectors: a view of it needs a static shape")
         return
     elif has_storage and whole.alignment > program.sizes.layout.malloc_alignment:
         # The import has aligned the storage behind it for vector accesses only that far.
-        emit_remark(_site(value), "not retyped to vectors: a view of it needs more alignment")
+        emit_remark(owning_op(value), "not retyped to vectors: a view of it needs more alignment")
         return
     else:
         vectors, alignment = _view(ctx, value, new), element.alignment
@@ -162,18 +152,9 @@ def _view(ctx: Context, value: SSAValue, vectors: MemRefType) -> SSAValue:
     shape = [*vectors.get_shape(), *cast(VectorType, vectors.element_type).get_shape()]
     groups = [[dimension] for dimension in range(len(old.shape))]
     groups[-1].append(len(old.shape))
-    split = memref.ExpandShapeOp.build(
-        operands=[value, []],
-        result_types=[MemRefType(old.element_type, shape, memory_space=old.memory_space)],
-        properties={
-            "reassociation": ArrayAttr(
-                ArrayAttr(IntegerAttr(dimension, i64) for dimension in group) for group in groups
-            ),
-            "static_output_shape": DenseArrayBase.from_list(i64, shape),
-        },
-    )
+    type_ = MemRefType(old.element_type, shape, memory_space=old.memory_space)
+    split = static_expand_shape(value, groups, type_)
     view = ctx.get_op("vector.type_cast").create(operands=split.results, result_types=[vectors])
-    owner = value.owner
-    place = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
-    Rewriter.insert_op([derived_from(_site(value), new) for new in (split, view)], place)
+    made = [derived_from(owning_op(value), op) for op in (split, view)]
+    Rewriter.insert_op(made, after_definition(value))
     return view.results[0]

@@ -1,7 +1,6 @@
 """Partitions the accesses of a buffer into def-use webs, as a register allocator does."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -9,7 +8,7 @@ from xdsl.utils.disjoint_set import IntDisjointSet
 
 from memdialect.analysis.aliasing.origins import OpAccess
 from memdialect.analysis.dependence.full_overwrites import Node
-from memdialect.support.bitsets import bits
+from memdialect.support.bitsets import bits, union
 
 
 class Web(NamedTuple):
@@ -133,9 +132,9 @@ class _WebBuilder:
                 first_here &= ~(1 << self._sets[live])
             if node.op is not None:
                 yield from ((web, (node, in_loop)) for web in bits(first_here))
-            masks = [_union(self._inside[child] for child in each) for each in node.choices]
+            masks = [union(self._inside[child] for child in each) for each in node.choices]
             for index, choice in enumerate(node.choices):
-                elsewhere = again | _union(masks[:index] + masks[index + 1 :])
+                elsewhere = again | union(masks[:index] + masks[index + 1 :])
                 inner = self._inside[node] & local & ~elsewhere
                 yield from self._allocation_points(choice, inner, in_loop or node.repeats)
 
@@ -182,7 +181,3 @@ class _WebBuilder:
         for child in (child for choice in node.choices for child in choice):
             mask |= self._allocated_at.get(child, 0) | self._allocated_within(child)
         return mask
-
-
-def _union(masks: Iterable[int]) -> int:
-    return reduce(int.__or__, masks, 0)

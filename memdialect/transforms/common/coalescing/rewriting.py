@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.dependence.indexing import is_copy
 from memdialect.analysis.dependence.views import Views
-from memdialect.ir.attributes import integer
 from memdialect.ir.memref import memref_type
 from memdialect.transforms.common.coalescing.candidates import Coalescing
 from memdialect.transforms.common.coalescing.groups import CoalescingGroup
 from memdialect.transforms.common.rebinding import erase_unused_views, rebind, retire
-from memdialect.transforms.common.rewriting import derived_from, rewrite_each
+from memdialect.transforms.common.rewriting import derived_from, raise_alignment, rewrite_each
 
 
 @dataclass
@@ -66,10 +64,8 @@ class WidenSurvivor(RewritePattern):
             return
         if group.lent is not None:
             rewriter.replace(op, [], [group.lent.storage])
-        elif group.alignment > (integer(op.get_attr_or_prop("alignment")) or 1):
-            op.attributes.pop("alignment", None)
-            op.properties["alignment"] = IntegerAttr(group.alignment, i64)
-            rewriter.notify_op_modified(op)
+        else:
+            raise_alignment(op, group.alignment, rewriter)
 
 
 def coalesce(views: Views, groups: Sequence[CoalescingGroup]) -> None:

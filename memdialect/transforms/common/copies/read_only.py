@@ -23,13 +23,13 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.dialect import BufferOp, space_name
 from memdialect.dialect.attributes import POOLS
-from memdialect.ir.attributes import integer
-from memdialect.ir.interning import i64_attr
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import block_of
 from memdialect.support.intervals import intersect
 from memdialect.transforms.common.copies.substitution import can_substitute, substitute
 from memdialect.transforms.common.rebinding import retire
+from memdialect.transforms.common.rewriting import raise_alignment
 
 
 class ReadOnlyCopy(NamedTuple):
@@ -98,7 +98,7 @@ class ReadOnlyCopies:
             is_free = True
             owner, has = self._global_of(source), 1
             if owner is not None:
-                has = integer(owner.get_attr_or_prop("alignment")) or 1
+                has = stated_alignment(owner) or 1
                 owner = owner if self._is_constant(source) else None
         else:
             return None
@@ -214,8 +214,4 @@ class ReadSource(RewritePattern):
         substitute(found.target.value, source, rewriter)
         retire(self.views, found.target.op, rewriter)
         if found.realigned is not None:
-            owner, alignment = found.realigned
-            known = integer(owner.get_attr_or_prop("alignment")) or 1
-            owner.attributes.pop("alignment", None)
-            owner.properties["alignment"] = i64_attr(max(alignment, known))
-            rewriter.notify_op_modified(owner)
+            raise_alignment(*found.realigned, rewriter)
