@@ -3,10 +3,10 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from xdsl.dialects import gpu
-from xdsl.dialects.builtin import MemRefType, NoneAttr
+from xdsl.dialects import gpu, memref
+from xdsl.dialects.builtin import MemRefType, NoneAttr, UnregisteredOp
 from xdsl.ir import Attribute, Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import Rewriter
 
 from memdialect.analysis.effects import DEVICE_SPACE
@@ -64,7 +64,10 @@ class ToDeviceAllocator(RewritePattern):
     ops: Container[Operation]
     """The allocations and deallocs of device memory."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: memref.AllocOp | memref.DeallocOp | UnregisteredOp, rewriter: PatternRewriter, /
+    ) -> None:
         if op not in self.ops:
             return
         builder = StorageBuilder.before(op, rewriter)

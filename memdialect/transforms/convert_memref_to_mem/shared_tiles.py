@@ -187,3 +187,4 @@ class GlobalsToAllocs(RewritePattern):
             rewriter.replace(getter, [], [buffer])
         if buffers and not program.target.typed_storage:
             op.attributes[STATIC_SHARED] = UnitAttr()
+            rewriter.notify_op_modified(op)

@@ -40,6 +40,7 @@ class ClaimSource(RewritePattern):
             repeated: dict[SSAValue, SSAValue] = {}
             sizes = [_repeat(size, late_ops, repeated, rewriter) for size in early_sizes]
             source.operands = [source.storage, *sizes, *source.operands[1 + len(sizes) :]]
+            rewriter.notify_op_modified(source)
             move_op(source, InsertPoint.before(op), rewriter)
         result.operands = [*result.operands, source.results[0]]
         result.properties["operandSegmentSizes"] = segments_attr(1, len(result.operands) - 2, 1)

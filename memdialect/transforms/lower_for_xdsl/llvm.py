@@ -87,8 +87,10 @@ class PassPointers(RewritePattern):
         if is_function(op):
             blocks = blocks[1:]
         elif op_name(op) == "arith.select" or op_name(op).startswith(("scf.", "cf.")):
-            builder = self.locator.before(op, rewriter)
-            op.operands = [builder.pointer_of(v) if is_memref(v.type) else v for v in op.operands]
+            if any(map(is_memref, op.operand_types)):
+                pointer_of = self.locator.before(op, rewriter).pointer_of
+                op.operands = [pointer_of(v) if is_memref(v.type) else v for v in op.operands]
+                rewriter.notify_op_modified(op)
             for result in op.results:
                 self._retype(result, InsertPoint.after(op), op, rewriter)
         else:
