@@ -1,4 +1,4 @@
-"""Builds the memref ops for which xDSL has no constructor."""
+"""Builds the memref ops for which xDSL has no constructor that takes a type."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,11 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, MemRefType, i64
 from xdsl.ir import Operation, SSAValue
 
 from memdialect.ir.interning import i64_attr
+
+
+def static_alloca(type_: MemRefType, alignment: int) -> Operation:
+    properties = {"alignment": i64_attr(alignment)}
+    return memref.AllocaOp.build(operands=[[], []], result_types=[type_], properties=properties)
 
 
 def static_expand_shape(

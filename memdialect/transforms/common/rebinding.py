@@ -47,10 +47,11 @@ def rebind(
 
 def _erase_if_unused(value: SSAValue, rewriter: PatternRewriter) -> bool:
     op = value.owner
-    is_unused = isinstance(op, Operation) and all(r.first_use is None for r in op.results)
-    if is_unused and isinstance(op, Operation) and op.parent is not None:
+    if not isinstance(op, Operation) or any(result.first_use for result in op.results):
+        return False
+    if op.parent is not None:
         rewriter.erase(op)
-    return is_unused
+    return True
 
 
 def erase_unused_views(views: Views, values: Iterable[SSAValue], rewriter: PatternRewriter) -> None:

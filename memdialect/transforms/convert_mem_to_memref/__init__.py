@@ -20,6 +20,7 @@ from memdialect.analysis.call_graph import Function
 from memdialect.analysis.frames.entry_io import workspace_io
 from memdialect.analysis.frames.frames import Frames, Storage
 from memdialect.analysis.manager import Preserved
+from memdialect.analysis.program import Program
 from memdialect.diagnostics import PlanError, emit_remark
 from memdialect.dialect import AllocOp, BufferOp, LendOp, ScopeOp, StorageType, WorkspaceOp, YieldOp
 from memdialect.dialect.attributes import DEVICE_ARENA, LOWERED_IO, MAX_SHAPE, MAX_VALUE
@@ -81,10 +82,7 @@ class ConvertMemToMemrefPass(ArenaPass):
         frames = program.get(Frames)
         check_plan(frames)
         if frames.arena_mode != "alloc" and DEVICE_ARENA in program.module.attributes:
-            raise PlanError(
-                None,
-                f"a device arena needs arena=alloc, not {frames.arena_mode}",
-            )
+            raise PlanError(None, f"a device arena needs arena=alloc, not {frames.arena_mode}")
         if frames.arena_mode != "alloc":
             check_needs_no_heap(frames, placed=True)
         drop_invalid_attributes(frames)
@@ -103,7 +101,7 @@ class ConvertMemToMemrefPass(ArenaPass):
         for kernel in blocks.arenas.dynamic_kernels.values():
             request_dynamic_shared(kernel)
         insert_proxy_fences(unfenced)
-        _lower_ops(program.module, blocks)
+        _lower_ops(program, blocks)
         for function in program.functions:
             _check_arguments(function)
         if DEVICE_ARENA in program.module.attributes:
@@ -140,25 +138,22 @@ def _record_workspace_io(frames: Frames) -> bool:
     return bool(exchanged)
 
 
-def _lower_ops(module: ModuleOp, blocks: StorageBlocks) -> None:
+def _lower_ops(program: Program, blocks: StorageBlocks) -> None:
     ours: list[Operation] = []
     passed: list[SSAValue] = []
-    for op in nested_ops(module):
+    for op in nested_ops(program.module):
         if op.name.startswith("mem."):
             ours.append(op)
         else:
             passed += [value for value in defined_values(op) if type(value.type) is StorageType]
     for op in ours:
-        if (
-            isinstance(op, AllocOp | BufferOp)
-            and blocks.arenas.program.graph.function_of(op) is None
-        ):
+        if isinstance(op, AllocOp | BufferOp) and program.graph.function_of(op) is None:
             raise PlanError(op, f"'{op.name}' is not inside a function")
         if isinstance(op, LendOp) and not blocks.is_typed:
             if memref_type(op.buffer).element_type != i8:
                 raise PlanError(op, "only bytes can be lent, unless storage is typed")
 
-    for value, type_ in passed_types(blocks.arenas.program, passed, blocks.is_typed).items():
+    for value, type_ in passed_types(program, passed, blocks.is_typed).items():
         Rewriter.replace_value_with_new_type(value, type_)
     storages = [op for op in ours if isinstance(op, AllocOp)]
     for storage in storages:
@@ -176,16 +171,14 @@ def _lower_ops(module: ModuleOp, blocks: StorageBlocks) -> None:
             op.unwrap()
         elif op.parent is not None and not isinstance(op, YieldOp):
             Rewriter.erase_op(op)
-    for function in blocks.arenas.program.functions:
+    for function in program.functions:
         if passed and op_name(function.op) == "func.func":
-            returns = blocks.arenas.program.memory(function).aliases.returns
+            returns = program.memory(function).aliases.returns
             update_signature(function, returns[0].operand_types if returns else None)
-    for function in blocks.arenas.program.graph.functions.values():
+    for function in program.graph.functions.values():
         signature = function.op.get_attr_or_prop("function_type")
         if function.is_external and isinstance(signature, FunctionType):
-            if any(
-                isinstance(type_, StorageType) for type_ in (*signature.inputs, *signature.outputs)
-            ):
+            if StorageType in map(type, (*signature.inputs, *signature.outputs)):
                 raise PlanError(function.op, "an external function cannot take or return storage")
 
 

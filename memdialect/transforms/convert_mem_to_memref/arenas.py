@@ -2,10 +2,18 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import cast
 
 from xdsl.dialects import cf, memref
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, StringAttr, UnitAttr, i8, i64
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    MemRefType,
+    NoneAttr,
+    StringAttr,
+    UnitAttr,
+    UnregisteredOp,
+    i8,
+    i64,
+)
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import BlockInsertPoint, InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
@@ -37,8 +45,9 @@ from memdialect.ir.builder import Number, dynamic
 from memdialect.ir.gpu import runs_per_thread, starts_kernel
 from memdialect.ir.loops import inductions
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import enclosing_ops, symbol_names
+from memdialect.ir.ops import block_of, enclosing_ops, parent_of, region_of, symbol_names
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
+from memdialect.transforms.common.memref_ops import static_alloca
 from memdialect.transforms.common.rewriting import derived_from
 from memdialect.transforms.common.signatures import append_operands, insert_parameter
 from memdialect.transforms.convert_mem_to_memref.addresses import at_base
@@ -79,14 +88,13 @@ class Arenas:
         self.frames = frames
         self.program = frames.program
         self.places: dict[Operation, tuple[SSAValue, Number]] = {}
-        """For storage that is laid out at run time, its block and its offset."""
+        """For each storage that has been given memory, its block and its offset there."""
         self._export_globals = export_globals
         self._values: dict[tuple[Region, str], SSAValue] = {}
         self._parameters: dict[Function, list[str]] = {}
         self._globals: dict[tuple[Operation | None, str], memref.GlobalOp] = {}
         self._symbols: dict[Block, set[str]] = {}
         self._kernel_count = 0
-        self._dominance = frames.program.dominance
         self._spaces: dict[str, Attribute] = {}
         kernels = (
             kernel_memories(frames, PeakUsage(frames)) if self.program.has_shared_memory else []
@@ -154,9 +162,9 @@ class Arenas:
     def after_last_use(self, members: list[Storage], start: Operation) -> list[InsertPoint]:
         """Where memory for `members` that is allocated at `start` can be freed."""
         memory = self.program.memory(members[0].function)
-        held = HeldRange(self._dominance, start, needs_of(memory, members))
+        held = HeldRange(self.program.dominance, start, needs_of(memory, members))
         points = [
-            InsertPoint.after(op) if op.next_op else _end_of(cast(Block, op.parent))
+            InsertPoint.after(op) if op.next_op else _end_of(block_of(op))
             for op in held.last_needs()
         ]
         return points + [_on_edge(*edge) for edge in list(held.dead_edges())]
@@ -185,24 +193,18 @@ class Arenas:
         thread = thread_owner(builder, self.program.target)
         if thread is not None and not self.program.execution.is_workgroup_space(type_.memory_space):
             return in_thread(builder, thread, type_, alignment)
-        block = builder.insertion_point.block
-        owner = block.parent_op()
-        assert block.parent is not None
-        assert owner is not None
-        if owner not in self.program.graph.functions:
+        region = region_of(builder.insertion_point.block)
+        if parent_of(region) not in self.program.graph.functions:
             # LLVM frees an alloca only on return, and a body with loops cannot be put in a
             # memref.alloca_scope, since that takes one block only.
-            save = builder.insert(_llvm_op("llvm.intr.stacksave", [], 1))
-            for point in _exits(block.parent):
-                StorageBuilder(point, builder.source).insert(
-                    _llvm_op("llvm.intr.stackrestore", save.results, 0)
-                )
-        alloca = memref.AllocaOp.build(
-            operands=[[], []],
-            result_types=[type_],
-            properties={"alignment": IntegerAttr(alignment, i64)},
-        )
-        return builder.result(alloca)
+            from xdsl.dialects.llvm import LLVMPointerType
+
+            save = UnregisteredOp.with_name("llvm.intr.stacksave")
+            saved = builder.result(save.create(result_types=[LLVMPointerType()]))
+            restore = UnregisteredOp.with_name("llvm.intr.stackrestore")
+            for point in _exits(region):
+                StorageBuilder(point, builder.source).insert(restore.create(operands=[saved]))
+        return builder.result(static_alloca(type_, alignment))
 
     def in_global(
         self,
@@ -224,13 +226,11 @@ class Arenas:
                 )
         key = (function.op.parent_op(), name)
         if key not in self._globals:
-            block = function.op.parent
-            assert block is not None
+            block = block_of(function.op)
             if block not in self._symbols:
                 self._symbols[block] = symbol_names(block)
-            self._symbols[block].add(
-                symbol := pool_symbol(self.program.module, name, self._symbols[block])
-            )
+            symbol = pool_symbol(self.program.module, name, self._symbols[block])
+            self._symbols[block].add(symbol)
             visibility = StringAttr("public" if self._export_globals or is_external else "private")
             self._globals[key] = memref.GlobalOp.get(
                 StringAttr(symbol), type_, UnitAttr(), visibility, alignment=alignment
@@ -276,11 +276,9 @@ class Arenas:
             whole = self.layout.extents[pool]
             whole_type = flat_type(i8, whole.height, self._spaces[pool])
             arena = self.in_global(builder, function, pool, whole_type, whole.alignment)
-            return (
-                arena
-                if whole_type == type_
-                else builder.view(arena, self.layout.base(frame, pool), type_)
-            )
+            if whole_type == type_:
+                return arena
+            return builder.view(arena, self.layout.base(frame, pool), type_)
         return self.on_heap(builder, type_, [], extent.alignment, _exits(region))
 
     def _in_dynamic_shared(
@@ -325,19 +323,8 @@ class Arenas:
         whole = self.at(frame.op, function, pool)
         iteration: Number = 0
         for induction in inductions(frame.op) or ():
-            earlier = (
-                builder.multiply(iteration, self.program.ranges.trips(induction) or 0)
-                if iteration
-                else 0
-            )
+            trips = (self.program.ranges.trips(induction) or 0) if iteration else 0
+            earlier = builder.multiply(iteration, trips)
             iteration = builder.add(earlier, builder.iteration(induction))
         start = builder.multiply(iteration, frame.extents[pool].stride)
         return builder.view(whole, builder.add(start, frame_offsets(frame.op).get(pool, 0)), type_)
-
-
-def _llvm_op(name: str, operands: Iterable[SSAValue], pointers: int) -> Operation:
-    from xdsl.dialects.builtin import UnregisteredOp
-    from xdsl.dialects.llvm import LLVMPointerType
-
-    results = [LLVMPointerType()] * pointers
-    return UnregisteredOp.with_name(name).create(operands=list(operands), result_types=results)

@@ -1,6 +1,5 @@
 """Allocates the memory that each thread of a GPU kernel has to itself."""
 
-from xdsl.dialects import memref
 from xdsl.dialects.builtin import IntegerAttr, MemRefType, NoneAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
@@ -9,6 +8,7 @@ from memdialect.ir.gpu import gpu_address_space, runs_per_thread, starts_kernel
 from memdialect.ir.ops import enclosing_ops, op_name, parent_of
 from memdialect.targets import Target
 from memdialect.transforms.common.builder import StorageBuilder
+from memdialect.transforms.common.memref_ops import static_alloca
 
 _AMDGPU_PRIVATE = IntegerAttr(5, i64)
 
@@ -32,12 +32,8 @@ def in_thread(
         builder = StorageBuilder(InsertPoint.at_start(entry), builder.source)
     space = type_.memory_space
     stack = _stack_space(owner) if isinstance(space, NoneAttr) else space
-    alloca = memref.AllocaOp.build(
-        operands=[[], []],
-        result_types=[MemRefType(type_.element_type, type_.shape, type_.layout, stack)],
-        properties={"alignment": IntegerAttr(alignment, i64)},
-    )
-    return builder.in_space(builder.result(alloca), space)
+    on_stack = MemRefType(type_.element_type, type_.shape, type_.layout, stack)
+    return builder.in_space(builder.result(static_alloca(on_stack, alignment)), space)
 
 
 def _stack_space(owner: Operation) -> Attribute:

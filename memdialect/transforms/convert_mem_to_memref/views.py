@@ -20,10 +20,10 @@ from memdialect.analysis.sizes.type_sizes import shape_over
 from memdialect.diagnostics import PlanError
 from memdialect.dialect import AllocOp, BufferOp, LendOp
 from memdialect.dialect.attributes import LOWERED_PARTITION, MAX_SHAPE, STATIC_SHARED
-from memdialect.ir.builder import IndexBuilder, Number, dynamic
+from memdialect.ir.builder import IndexBuilder, dynamic
 from memdialect.ir.gpu import runs_per_thread, starts_kernel
 from memdialect.ir.memref import has_identity_layout, memref_type, static_strides
-from memdialect.ir.ops import enclosing_ops
+from memdialect.ir.ops import block_of, enclosing_ops
 from memdialect.transforms.common.addresses import address_attributes
 from memdialect.transforms.common.bounds import check_shape
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
@@ -42,7 +42,6 @@ class StorageBlocks:
     arenas: Arenas
     is_typed: bool
     _count: int = 0
-    places: dict[Operation, tuple[SSAValue, Number]] = field(default_factory=lambda: {})
     attributes: dict[Operation, Mapping[str, Attribute]] = field(default_factory=lambda: {})
     """For storage whose buffers stay allocations, the attributes that say where they are."""
 
@@ -58,12 +57,12 @@ class StorageBlocks:
                 storage.pool, base + (storage.fixed_offset or 0), storage.partitions.start
             )
         elif op in self.arenas.places:
-            self.places[op] = self.arenas.places[op]
+            return  # It is laid out at run time.
         elif storage.pool is not None:
             arena = self.arenas.at(op, storage.function, storage.pool.name)
-            self.places[op] = arena, storage.fixed_offset or 0
+            self.arenas.places[op] = arena, storage.fixed_offset or 0
         else:
-            self.places[op] = self._own_block(storage), 0
+            self.arenas.places[op] = self._own_block(storage), 0
 
     @cached_property
     def _concurrent(self) -> dict[Function, Operation]:
@@ -133,8 +132,7 @@ class StorageBlocks:
     def _dominates_uses(self, storage: Storage) -> bool:
         """Whether no buffer in it is yielded or captured beyond the block of its `mem.alloc`."""
         memory = self.arenas.program.memory(storage.function)
-        block = storage.op.parent
-        assert block is not None
+        block = block_of(storage.op)
         origins = (*storage.tenants, *memory.aliases.origins(storage.op.storage))
         lasting = (
             o for o in origins if memory.aliases.phis_of(o) or o in memory.liveness.flow.unreleased
@@ -148,7 +146,7 @@ class StorageBlocks:
 
     def as_value(self, builder: StorageBuilder, op: AllocOp) -> SSAValue:
         """The storage as a memref of its own, to be passed on."""
-        block, offset = self.places[op]
+        block, offset = self.arenas.places[op]
         element = memref_type(block).element_type
         type_ = MemRefType(element, [DYNAMIC_INDEX], memory_space=op.space)
         if self.is_typed:
@@ -185,7 +183,9 @@ class BufferToView(RewritePattern):
             alloc.attributes = {**kept, **self.blocks.attributes[owner]}
             rewriter.replace(op, derived_from(op, alloc))
             return
-        block, offset = self.blocks.places[owner] if isinstance(owner, AllocOp) else (storage, 0)
+        block, offset = (
+            self.blocks.arenas.places[owner] if isinstance(owner, AllocOp) else (storage, 0)
+        )
         builder = self._builder_before(op, rewriter)
         check_shape(builder, op.attributes.get(MAX_SHAPE), buffer, sizes)
         is_plain = has_identity_layout(type_)

@@ -13,6 +13,7 @@ from memdialect.dialect.attributes import STATIC_SHARED
 from memdialect.ir.attributes import elements, integer
 from memdialect.ir.cfg import exits
 from memdialect.ir.gpu import workgroup_attributions
+from memdialect.ir.inherent import set_inherent
 from memdialect.ir.interning import i64_attr
 from memdialect.ir.memref import memref_type
 from memdialect.transforms.common.builder import StorageBuilder
@@ -60,7 +61,7 @@ class AttributionsToAllocs(RewritePattern):
                 StorageBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
         if len(kept) == len(attributions):
             return
-        (op.properties if _COUNT in op.properties else op.attributes)[_COUNT] = i64_attr(len(kept))
+        set_inherent(op, _COUNT, i64_attr(len(kept)))
         entries = op.properties if _ATTRIBUTES in op.properties else op.attributes
         entries.pop(_ATTRIBUTES, None)
         if any(attributes.data for attributes in kept):

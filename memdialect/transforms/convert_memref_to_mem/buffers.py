@@ -192,12 +192,8 @@ class AllocToBuffer(RewritePattern):
         if (hoist_point := self.hoist_points.get(op)) is not None:
             exact = program.bytes_of(buffer)
             assert exact is not None
-            point = (
-                InsertPoint.after(hoist_point.after)
-                if hoist_point.after
-                else InsertPoint.at_start(hoist_point.block)
-            )
-            builder.insertion_point = point
+            block, after = hoist_point.block, hoist_point.after
+            builder.insertion_point = InsertPoint(block, after.next_op if after else block.first_op)
             size = builder.guarded(exact, hoist_point.guards, program.symbolic)
         elif size is None:
             shape = shape_over(memref_type(buffer), op.operands)

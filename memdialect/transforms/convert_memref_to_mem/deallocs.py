@@ -11,6 +11,7 @@ from memdialect.analysis.program import Program
 from memdialect.dialect import ReleaseOp
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import op_name
+from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.rewriting import derived_from
 from memdialect.transforms.common.signatures import drop_operands, drop_results
 from memdialect.transforms.convert_memref_to_mem.dealloc_slice import (
@@ -28,7 +29,7 @@ def remove_deallocs(program: Program, too_costly: Container[Operation]) -> tuple
     A pointer that is taken only to decide a dealloc does not escape if the dealloc goes. So assume
     that all go, and take that back for those that cannot until nothing changes.
     """
-    removed: dict[Operation, None] = _deallocs(program)
+    removed = _deallocs(program)
     kept: set[Operation] = set()
     first: tuple[Verdict, DeallocSlice] | None = None
     while True:
@@ -39,7 +40,7 @@ def remove_deallocs(program: Program, too_costly: Container[Operation]) -> tuple
         if kept.isdisjoint(removed):
             break
         first = first or (verdict, dealloc_slice)
-        removed = {op: None for op in removed if op not in kept}
+        removed = OrderedSet(op for op in removed if op not in kept)
     if first is not None:
         _blame_first_causes(verdict, *first)
     if not removed:
@@ -77,9 +78,9 @@ def _ignoring(program: Program, dealloc_slice: DeallocSlice) -> Program:
     return Program(program.module, program.target, ignored) if ignored else program
 
 
-def _deallocs(program: Program) -> dict[Operation, None]:
+def _deallocs(program: Program) -> OrderedSet[Operation]:
     frees = (op for f in program.functions for op, _ in program.memory(f).aliases.frees)
-    return dict.fromkeys(op for op in frees if op_name(op) in DEALLOCS)
+    return OrderedSet(op for op in frees if op_name(op) in DEALLOCS)
 
 
 def _blame_first_causes(verdict: Verdict, first: Verdict, first_slice: DeallocSlice) -> None:

@@ -66,9 +66,7 @@ def spell_out_flags(program: Program, dealloc_slice: DeallocSlice) -> bool:
         operands = {op: DeallocOperands(*operand_groups(op)) for op in deallocs.get(function, ())}
         flags = _Flags(ownership, memory, operands | {run.op: run.operands for run in own})
         for op, each in operands.items():
-            used: dict[SSAValue, int] = {
-                result: result.index for result in op.results if result.first_use
-            }
+            used: dict[SSAValue, int] = {r: r.index for r in op.results if r.first_use}
             found[op] = {**flags.owns(each, used)}
         for run in own:
             owns = flags.owns(run.operands, run.owns)

@@ -1,6 +1,5 @@
 """Coalesces loop-carried buffers, before they are multi-buffered."""
 
-from memdialect.analysis.dependence.footprints import Footprints
 from memdialect.analysis.dependence.movable_storage import future_storage
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
@@ -15,11 +14,8 @@ def coalesce_loop_carried(program: Program, memory: FunctionMemory, planned: Pla
     Coalesce those `planned` allocations that flow into a phi, and tell whether there were any.
     This must precede multi-buffering, whose selects hide that the buffers form one chain.
     """
-    footprints = program.get(Footprints)
     candidates = CoalescingCandidates(
-        footprints,
-        memory,
-        lambda each: future_storage(program, each) if each.op in planned else None,
+        program, memory, lambda each: future_storage(program, each) if each.op in planned else None
     )
     possible = candidates.in_place(candidates.of_copies())
     groups = [
@@ -27,7 +23,7 @@ def coalesce_loop_carried(program: Program, memory: FunctionMemory, planned: Pla
         for group in select_groups(candidates, possible)
         if any(memory.aliases.phis_of(each.target) for each in group.coalescings)
     ]
-    coalesce(footprints.views, groups)
+    coalesce(candidates.views, groups)
     for coalescing in (each for group in groups for each in group.coalescings):
         if coalescing.target.op.parent is None:
             del planned[coalescing.target.op]

@@ -48,17 +48,12 @@ def multi_buffer_carried(program: Program, memory: FunctionMemory, planned: Plan
     decided: dict[Operation, _Slots] = {}
     seeds: set[Origin] = set()
     for origin in memory.aliases.all_origins:
-        if (
-            origin.op not in planned
-            or (multi_buffering := multi_buffering_of(memory, origin)) is None
-        ):
+        multi_buffering = multi_buffering_of(memory, origin) if origin.op in planned else None
+        if multi_buffering is None:
             continue
-        bound, size, guards = (
-            program.storage_bound(origin.value),
-            program.bytes_of(origin.value),
-            (),
-        )
+        bound, size = program.storage_bound(origin.value), program.bytes_of(origin.value)
         assert size is not None
+        guards: tuple[Guard, ...] = ()
         if bound is None:
             hoist_point = hoisting.earliest(origin.op, size, multi_buffering.before.parent_region())
             assert hoist_point is not None
@@ -138,10 +133,8 @@ class ChooseSlot(RewritePattern):
             assert element is not None
             count = Polynomial({m: n // element.size for m, n in decided.size.terms.items()})
             length = builder.guarded(count, decided.guards, self.program.symbolic)
-            type_, sizes = (
-                flat_type(type_.element_type, length, type_.memory_space),
-                dynamic([length]),
-            )
+            type_ = flat_type(type_.element_type, length, type_.memory_space)
+            sizes = dynamic([length])
         alignment = stated_alignment(op)
         slots = [
             add_slot(builder.allocate(type_, sizes, alignment), [op], self.planned)

@@ -113,25 +113,21 @@ def _check_alloc(program: Program, pools: Pools, op: Operation) -> None:
         if name.startswith("mem.") and name not in _ALLOC_ATTRIBUTES:
             if hint := suggestion(name, _ALLOC_ATTRIBUTES):
                 raise PlanError(op, f"unknown attribute '{name}'{hint}")
-    if POOLS in attributes:
-        names = [text(element) for element in elements(attributes[POOLS])]
-        if not names or None in names:
-            raise PlanError(op, f'{POOLS} is a list of pool names, such as ["sram", "dram"]')
-        for name in filter(None, names):
-            pools.named(name, op)
-    if (
-        OFFSET in attributes
-        and not 0 <= (-1 if (n := integer(attributes[OFFSET])) is None else n) < 1 << 63
-    ):
+    names = [text(element) for element in elements(attributes.get(POOLS))]
+    if POOLS in attributes and (not names or None in names):
+        raise PlanError(op, f'{POOLS} is a list of pool names, such as ["sram", "dram"]')
+    for name in filter(None, names):
+        pools.named(name, op)
+    offset = integer(attributes.get(OFFSET))
+    if OFFSET in attributes and (offset is None or not 0 <= offset < 1 << 63):
         raise PlanError(op, f"{OFFSET} is an offset in bytes, and is not negative")
     _check_bounds(op, attributes.get(MAX_SHAPE), op.results[0].type)
     check_shape_fits(program, op)
     if PARTITION in attributes and OFFSET not in attributes and BANK not in attributes:
         raise PlanError(op, f"{PARTITION} is part of a pin, and needs {OFFSET}")
     if OFFSET in attributes or BANK in attributes:
-        names = [text(name) or "" for name in elements(attributes.get(POOLS))]
         space = space_name(memref_type(op.results[0]).memory_space)
-        pool = pools.named(names[0], op) if names else pools.in_space(space)[0]
+        pool = pools.named(names[0] or "", op) if names else pools.in_space(space)[0]
         attributes[OFFSET] = IntegerAttr(pinned_offset(op, pool), i64)
         attributes.pop(BANK, None)
 

@@ -16,6 +16,7 @@ from memdialect.dialect.attributes import ALIGN, OFFSET, POOLS, SIZE
 from memdialect.ir.builder import dynamic
 from memdialect.ir.memref import memref_type
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
+from memdialect.transforms.common.rewriting import copy_name
 from memdialect.transforms.common.signatures import append_operands, insert_parameter
 
 
@@ -28,7 +29,6 @@ class OutParameter:
     space: Attribute
     alignment: int
     alloc: Operation
-    name: str | None
 
 
 def add_out_parameter(
@@ -46,8 +46,7 @@ def add_out_parameter(
         size = Polynomial.of(bound)
     length = Polynomial({m: factor // layout.size for m, factor in size.terms.items()})
     storage = insert_parameter(function, StorageType(type_.memory_space), "out", attributes)
-    name = origin.value.name_hint
-    return storage, OutParameter(length, element, type_.memory_space, alignment, origin.op, name)
+    return storage, OutParameter(length, element, type_.memory_space, alignment, origin.op)
 
 
 def _is_constant_at_each_call(
@@ -79,8 +78,7 @@ def pass_out_parameters(
             length = builder.polynomial(_in_operands(parameter.length, call))
         type_ = flat_type(parameter.element, length, parameter.space)
         buffer = builder.allocate(type_, dynamic([length]), parameter.alignment)
-        # The setter strips one numeric suffix.
-        buffer.name_hint = parameter.name and f"{parameter.name}_0"
+        copy_name(parameter.alloc.results[0], buffer)
         alloc = cast(Operation, buffer.owner)
         attributes = parameter.alloc.attributes
         alloc.attributes |= {

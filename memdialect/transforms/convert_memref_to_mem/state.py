@@ -12,6 +12,7 @@ from memdialect.diagnostics import PlanError
 from memdialect.dialect import AllocOp, BufferOp, InputsOp, OutputsOp, space_name
 from memdialect.dialect.attributes import PERMANENT
 from memdialect.ir.memref import memref_type
+from memdialect.transforms.convert_memref_to_mem.layouts import with_identity
 
 
 class StateTie(NamedTuple):
@@ -63,11 +64,7 @@ def resolve_ties(
         if output in tied or source in tied.values():
             raise PlanError(function.op, f"{what} ties a buffer a second time")
         old, new = memref_type(source), memref_type(output)
-        if (old.shape, old.element_type, old.memory_space) != (
-            new.shape,
-            new.element_type,
-            new.memory_space,
-        ):
+        if with_identity(old) != with_identity(new):
             raise PlanError(function.op, f"{what} needs one type, not {new} and {old}")
         tied[output] = source
     return tied
@@ -79,11 +76,8 @@ def protect_state(program: Program, mode: str) -> bool:
         return False
     storages: list[AllocOp] = []
     for function in program.functions:
-        ops = [
-            op
-            for op in program.memory(function).aliases.accesses
-            if isinstance(op, InputsOp | OutputsOp)
-        ]
+        accessing = program.memory(function).aliases.accesses
+        ops = [op for op in accessing if isinstance(op, InputsOp | OutputsOp)]
         names = {
             buffer: name
             for op in ops

@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.dependence.footprints import Footprints
+from memdialect.analysis.dependence.footprints import Footprints as Footprints
 from memdialect.analysis.dependence.indexing import is_copy
-from memdialect.analysis.dependence.movable_storage import exclusive_storage
+from memdialect.analysis.dependence.movable_storage import exclusive_storage as exclusive_storage
 from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.manager import Preserved
 from memdialect.analysis.program import Program
 from memdialect.ir.linalg import assigning_op
 from memdialect.transforms.common.coalescing.candidates import CoalescingCandidates
-from memdialect.transforms.common.coalescing.groups import CoalescingGroup, select_groups
-from memdialect.transforms.common.coalescing.rewriting import coalesce
+from memdialect.transforms.common.coalescing.groups import CoalescingGroup as CoalescingGroup
+from memdialect.transforms.common.coalescing.groups import select_groups as select_groups
+from memdialect.transforms.common.coalescing.rewriting import coalesce as coalesce
+from memdialect.transforms.common.coalescing.rewriting import coalesce_buffers
 from memdialect.transforms.common.copies.read_only import ReadOnlyCopies, ReadSource, independent
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
 from memdialect.transforms.common.rebinding import erase_unused_views, retire, retire_all
@@ -77,7 +78,7 @@ def _memories(program: Program) -> list[FunctionMemory]:
 
 
 def _fills(program: Program) -> Iterator[Fills]:
-    return (Fills(program.get(Footprints), memory) for memory in _memories(program))
+    return (Fills(program, memory) for memory in _memories(program))
 
 
 def _repeat_fills(program: Program) -> bool:
@@ -95,24 +96,16 @@ def _drop_dead_writes(program: Program) -> bool:
 
 
 def _coalesce_copies(program: Program) -> bool:
-    groups: list[CoalescingGroup] = []
-    for memory in _memories(program):
-        candidates = CoalescingCandidates(
-            program.get(Footprints), memory, partial(exclusive_storage, program)
-        )
-        groups += select_groups(candidates, candidates.of_copies())
-    coalesce(program.get(Views), groups)
-    return bool(groups)
+    return coalesce_buffers(program, _memories(program), CoalescingCandidates.of_copies)
 
 
 def _compute_in_targets(program: Program) -> bool:
-    views = program.get(Views)
     forwardings = {
         each.copy: each
         for memory in _memories(program)
-        for each in Forwarder(program.get(Footprints), memory).forwardings()
+        for each in Forwarder(program, memory).forwardings()
     }
-    return rewrite_each(forwardings, ComputeInTarget(views, forwardings))
+    return rewrite_each(forwardings, ComputeInTarget(program.get(Views), forwardings))
 
 
 def _read_sources(program: Program) -> bool:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from memdialect.analysis.aliasing.origins import OpAccess, Origin
-from memdialect.analysis.dependence.footprints import Footprints
 from memdialect.analysis.dependence.full_overwrites import Overwrites
 from memdialect.analysis.dependence.indexing import (
     accepts_type,
@@ -17,7 +16,9 @@ from memdialect.analysis.dependence.indexing import (
     yielded,
 )
 from memdialect.analysis.dependence.movable_storage import exclusive_storage, sharing_scope
+from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
+from memdialect.analysis.program import Program
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import ancestor_in, nested_ops
 from memdialect.targets import Control
@@ -39,11 +40,11 @@ class Fill(NamedTuple):
 class Fills:
     """The fills of one function."""
 
-    def __init__(self, footprints: Footprints, memory: FunctionMemory) -> None:
-        self._views = footprints.views
-        self._program = footprints.views.program
-        self._overwrites = footprints.views.program.get(Overwrites)
-        self._dominance = footprints.views.program.dominance
+    def __init__(self, program: Program, memory: FunctionMemory) -> None:
+        self._views = program.get(Views)
+        self._program = program
+        self._overwrites = program.get(Overwrites)
+        self._dominance = program.dominance
         self._aliases = memory.aliases
         self._accesses = memory.aliases.accesses_by_origin
 

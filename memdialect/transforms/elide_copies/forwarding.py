@@ -17,7 +17,9 @@ from memdialect.analysis.dependence.movable_storage import (
     exclusive_storage,
     unplaced_storage,
 )
+from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
+from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import PERMANENT
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import ancestor_in
@@ -37,13 +39,14 @@ class Forwarding(NamedTuple):
 class Forwarder:
     """Finds the forwardings of one function."""
 
-    def __init__(self, footprints: Footprints, memory: FunctionMemory) -> None:
-        self._footprints = footprints
-        self._views = footprints.views
+    def __init__(self, program: Program, memory: FunctionMemory) -> None:
+        self._program = program
+        self._footprints = program.get(Footprints)
+        self._views = program.get(Views)
         self._memory = memory
         self._aliases = memory.aliases
         self._accesses = memory.aliases.accesses_by_origin
-        self._dominance = footprints.views.program.dominance
+        self._dominance = program.dominance
         self._previous: dict[Origin, dict[Operation, Operation | None]] = {}
 
     def forwardings(self) -> Iterator[Forwarding]:
@@ -93,19 +96,17 @@ class Forwarder:
 
     def _storage_of_target(self, origin: Origin) -> UnplacedStorage | None:
         """The target stays where it is, so it may be an output in the workspace, or state."""
-        program = self._views.program
         if not origin.summary.exposed:
-            return exclusive_storage(program, origin)
+            return exclusive_storage(self._program, origin)
         if not can_change_storage(origin) or not origin.op.operands[0].has_one_use():
             return None
-        found = unplaced_storage(program, origin.op.operands[0])
+        found = unplaced_storage(self._program, origin.op.operands[0])
         return found and found._replace(
             attributes={name: each for name, each in found.attributes.items() if name != PERMANENT}
         )
 
     def _may_move(self, source: Origin, target: SSAValue) -> bool:
-        program = self._views.program
-        storage = exclusive_storage(program, source)
+        storage = exclusive_storage(self._program, source)
         others = [self._storage_of_target(origin) for origin in self._aliases.origins(target)]
         if storage is None or storage.is_lent or not others:
             return False
@@ -147,7 +148,7 @@ class Forwarder:
         accesses = self._aliases.accesses.get(op, ())
         if not any(access.value is value for access in accesses):
             return False
-        is_payload = self._views.program.table.of(op).control is Control.PAYLOAD
+        is_payload = self._program.table.of(op).control is Control.PAYLOAD
         is_access = is_payload or is_copy(op) or element_access(op, value) is not None
         return is_access and accepts_type(op, value, type_)
 
@@ -159,7 +160,7 @@ class Forwarder:
             if view is None or not (view.is_contiguous or is_slice):
                 return True
             target = source
-        return not (is_memref(target.type) and has_identity_layout(memref_type(target)))
+        return not (is_memref(target.type) and has_identity_layout(target.type))
 
     def _access_before(self, origin: Origin, op: Operation) -> Operation | None:
         if origin not in self._previous:

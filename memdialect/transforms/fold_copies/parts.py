@@ -14,7 +14,6 @@ from memdialect.analysis.dependence.movable_storage import (
     can_rewrite_uses,
     future_storage,
     is_shared_by_threads,
-    other_tenants,
     unplaced_storage,
 )
 from memdialect.analysis.dependence.side_effects import SideEffects
@@ -26,8 +25,7 @@ from memdialect.ir.attributes import argument_attributes
 from memdialect.ir.dominance import Dominance
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, constant_value, op_name
-from memdialect.support.intervals import intersect
-from memdialect.transforms.common.copies.substitution import can_substitute
+from memdialect.transforms.common.copies.substitution import can_substitute, is_only_live_tenant
 
 
 class Stretch(NamedTuple):
@@ -80,15 +78,15 @@ class PartFinder:
         stretches: list[Stretch] = []
         buffer, successor = source, None
         while (start := self._start(buffer, successor, copy, storage)) is not None:
-            if self._dominance.position(start) < earliest or not self._is_vacant(
-                whole, start, copy
-            ):
+            if self._dominance.position(start) < earliest:
+                break
+            is_tenant = whole.kind is OriginKind.BUFFER
+            if is_tenant and not is_only_live_tenant(self._memory, whole, start, copy):
                 break
             stretches.append(Stretch(buffer, start))
             assert isinstance(buffer.op, BufferOp)
-            if (overwritten := buffer.op.overwrites) is None:
-                break
-            if overwritten.type != source.value.type:
+            overwritten = buffer.op.overwrites
+            if overwritten is None or overwritten.type != source.value.type:
                 break
             (buffer,), successor = self._aliases.origins(overwritten), buffer.op
         return Part(copy, whole, stretches) if stretches else None
@@ -217,18 +215,8 @@ class PartFinder:
         ):
             return None
         # The target has to exist wherever the buffer does.
-        return (
-            tops[0]
-            if late_ops(self._views, self._dominance, target, buffer.op) is not None
-            else None
-        )
-
-    def _is_vacant(self, whole: Origin, start: Operation, copy: Operation) -> bool:
-        """Whether no other tenant of its storage is live from `start` to `copy`."""
-        liveness = self._memory.liveness
-        steps = ((liveness.flow.span(start)[0], liveness.flow.span(copy)[1] + 1),)
-        others = other_tenants(self._aliases, whole) if whole.kind is OriginKind.BUFFER else ()
-        return not any(intersect(liveness.lifetime(other), steps) for other in others)
+        late = late_ops(self._views, self._dominance, target, buffer.op)
+        return None if late is None else tops[0]
 
 
 def late_ops(

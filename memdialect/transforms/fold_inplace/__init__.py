@@ -2,23 +2,25 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from memdialect.analysis.dependence.footprints import Footprints
-from memdialect.analysis.dependence.movable_storage import exclusive_storage
+from memdialect.analysis.dependence.footprints import Footprints as Footprints
+from memdialect.analysis.dependence.movable_storage import exclusive_storage as exclusive_storage
 from memdialect.analysis.manager import Preserved
-from memdialect.analysis.pools import Pools
-from memdialect.analysis.program import Program
-from memdialect.dialect import AllocOp, BufferOp, space_name
+from memdialect.analysis.pools import Pools as Pools
+from memdialect.analysis.program import Program as Program
+from memdialect.dialect import AllocOp, BufferOp
+from memdialect.dialect import space_name as space_name
 from memdialect.ir.interning import segments_attr
-from memdialect.ir.memref import memref_type
+from memdialect.ir.memref import memref_type as memref_type
 from memdialect.transforms.common.coalescing.candidates import CoalescingCandidates
-from memdialect.transforms.common.coalescing.groups import CoalescingGroup, select_groups
-from memdialect.transforms.common.coalescing.rewriting import coalesce
+from memdialect.transforms.common.coalescing.groups import CoalescingGroup as CoalescingGroup
+from memdialect.transforms.common.coalescing.groups import select_groups as select_groups
+from memdialect.transforms.common.coalescing.rewriting import coalesce as coalesce
+from memdialect.transforms.common.coalescing.rewriting import coalesce_buffers
 from memdialect.transforms.common.options import TypedStoragePass
 from memdialect.transforms.common.pass_manager import PassManager
 from memdialect.transforms.common.rewriting import derived_from, move_op, rewrite_each
@@ -106,18 +108,18 @@ class FoldInplacePass(TypedStoragePass):
 
     def run(self, manager: PassManager) -> Preserved:
         analyses = manager.analyses
-        analyses.invalidate(Preserved.unless(_reuse_carried_values(analyses.program)))
+        memories = map(analyses.program.memory, analyses.program.functions)
+        with_phis = (memory for memory in memories if memory.aliases.phis)
+        is_coalesced = coalesce_buffers(analyses.program, with_phis, CoalescingCandidates.in_place)
+        analyses.invalidate(Preserved.unless(is_coalesced))
         program = analyses.program
-        pools = program.pools
-        may_share = partial(_may_share, self.is_typed(program), pools)
-        footprints = program.get(Footprints)
         claims: dict[Operation, Claim] = {}
         chains: list[Chain] = []
         for function in program.functions:
             if function.allocates:
-                folds = Folder(footprints, program.memory(function), may_share).choose()
-                claims |= {claim.result: claim for claim in folds.claims}
-                chains += folds.chains
+                folder = Folder(program, program.memory(function), self.is_typed(program))
+                claims |= {claim.result: claim for claim in folder.choose()}
+                chains += folder.chains()
         is_claimed = rewrite_each(claims, ClaimSource(claims))
         chain_of = {
             member.owner: chain
@@ -131,24 +133,3 @@ class FoldInplacePass(TypedStoragePass):
         # Unless lent storage took over, each function still allocates in the same spaces.
         is_local = all(chain.survivor.alloc for chain in chains)
         return Preserved.CALL_GRAPH if is_local else Preserved.NOTHING
-
-
-def _reuse_carried_values(program: Program) -> bool:
-    footprints = program.get(Footprints)
-    groups: list[CoalescingGroup] = []
-    for memory in map(program.memory, program.functions):
-        if memory.aliases.phis:
-            candidates = CoalescingCandidates(
-                footprints, memory, partial(exclusive_storage, program)
-            )
-            groups += select_groups(candidates, candidates.in_place())
-    coalesce(footprints.views, groups)
-    return bool(groups)
-
-
-def _may_share(typed: bool, pools: Pools, source: BufferOp, result: BufferOp) -> bool:
-    old, new = memref_type(source.results[0]), memref_type(result.results[0])
-    if any(not p.flat or p.partitions for p in pools.in_space(space_name(old.memory_space))):
-        # Here the shape of a buffer decides where its elements are.
-        return old == new and tuple(source.dynamic_sizes) == tuple(result.dynamic_sizes)
-    return not typed or old.element_type == new.element_type

@@ -1,7 +1,7 @@
-"""Chooses the results to compute in position, each in the storage of an operand at its last use."""
+"""Chooses the results to compute in place, each in the storage of an operand at its last use."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -18,10 +18,11 @@ from memdialect.analysis.dependence.movable_storage import (
     unplaced_storage,
 )
 from memdialect.analysis.liveness.function_memory import FunctionMemory
+from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.symbolic import is_speculatable
 from memdialect.analysis.sizes.terms import Term
-from memdialect.dialect import BufferOp
-from memdialect.ir.memref import is_memref
+from memdialect.dialect import BufferOp, space_name
+from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import constant_value, op_name
 from memdialect.support.intervals import Interval, Lifetime
 from memdialect.support.ordered_set import OrderedSet
@@ -54,20 +55,8 @@ class Claim(NamedTuple):
     """The ops that compute those sizes and must be cloned there."""
 
 
-class Folds(NamedTuple):
-    """The in-place folding of one function."""
-
-    claims: list[Claim]
-    """The last comes first, so that a result has its final place before its source moves."""
-    chains: list[Chain]
-
-
 def _step_mask(lifetime: Lifetime) -> int:
     return sum(((1 << (end - start)) - 1) << start for start, end in lifetime)
-
-
-def _has_claim(buffer: Origin) -> bool:
-    return is_memref(buffer.op.operands[-1].type)
 
 
 def _common_pools(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -78,29 +67,26 @@ def _common_pools(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str,
 
 
 class Folder:
-    """Folds one function. `may_share` says whether the types of two buffers allow one storage."""
+    """Folds one function."""
 
-    def __init__(
-        self,
-        footprints: Footprints,
-        memory: FunctionMemory,
-        may_share: Callable[[BufferOp, BufferOp], bool],
-    ) -> None:
-        self._footprints = footprints
-        self._views = footprints.views
+    def __init__(self, program: Program, memory: FunctionMemory, is_typed: bool) -> None:
+        self._program = program
+        self._footprints = program.get(Footprints)
+        self._views = self._footprints.views
         self._memory = memory
-        self._may_share = may_share
-        self._dominance = footprints.views.program.dominance
+        self._is_typed = is_typed
+        self._dominance = program.dominance
         self._chains: dict[SSAValue, Chain | None] = {}
         self._hoisted_before: dict[BufferOp, BufferOp] = {}
         """For a `mem.buffer` that is to be hoisted, the op before which it will stand."""
 
-    def choose(self) -> Folds:
+    def choose(self) -> list[Claim]:
+        """The last comes first, so that a result has its final place before its source moves."""
         liveness = self._memory.liveness
         born_at: dict[int, list[Origin]] = {}
         for origin in filter(can_change_storage, self._memory.aliases.all_origins):
             lifetime = liveness.lifetime(origin)
-            if lifetime and not _has_claim(origin):
+            if lifetime and cast(BufferOp, origin.op).overwrites is None:
                 born_at.setdefault(lifetime[0][0], []).append(origin)
         claims: list[Claim] = []
         for step in sorted(born_at, reverse=True):
@@ -116,8 +102,12 @@ class Folder:
                 folded = (self._fold(source, result) for source in options[result])
                 if (claim := next(filter(None, folded), None)) is not None:
                     claims.append(claim)
+        return claims
+
+    def chains(self) -> list[Chain]:
+        """The storages that the chosen claims join."""
         chains = OrderedSet(self._chains.values())
-        return Folds(claims, [chain for chain in chains if chain and len(chain.members) > 1])
+        return [chain for chain in chains if chain and len(chain.members) > 1]
 
     def _size(self, origin: Origin) -> Term | None:
         view = self._views.of(origin.value)
@@ -172,6 +162,15 @@ class Folder:
                 sources.append(source)
         return sources
 
+    def _may_share(self, source: BufferOp, result: BufferOp) -> bool:
+        """Whether the types of two buffers allow one storage."""
+        old, new = memref_type(source.results[0]), memref_type(result.results[0])
+        pools = self._program.pools.in_space(space_name(old.memory_space))
+        if any(not pool.flat or pool.partitions for pool in pools):
+            # Here the shape of a buffer decides where its elements are.
+            return old == new and tuple(source.dynamic_sizes) == tuple(result.dynamic_sizes)
+        return not self._is_typed or old.element_type == new.element_type
+
     def _pools(self, buffer: BufferOp) -> tuple[str, ...] | None:
         chain = self._chain(buffer.storage)
         return chain and chain.survivor.pools
@@ -182,7 +181,7 @@ class Folder:
         return self._chains[storage]
 
     def _start_chain(self, storage: SSAValue) -> Chain | None:
-        if (survivor := unplaced_storage(self._views.program, storage)) is None:
+        if (survivor := unplaced_storage(self._program, storage)) is None:
             return None
         chain = Chain(survivor, [storage])
         liveness = self._memory.liveness

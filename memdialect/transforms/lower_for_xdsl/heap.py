@@ -24,10 +24,8 @@ def allocated_bytes(
 ) -> tuple[Number, Number]:
     """The size of an allocation, and the byte at which its first element is."""
     algebra, type_ = builder.algebra, memref_type(op.results[0])
-    metadata, size = (
-        builder.stated_metadata(op.results[0], op.operands),
-        locator.element_size(type_, op),
-    )
+    metadata = builder.stated_metadata(op.results[0], op.operands)
+    size = locator.element_size(type_, op)
     if type_.has_static_shape():
         last = [max(extent - 1, 0) for extent in type_.get_shape()]
         count = algebra.add(algebra.position(metadata, last), 1)
@@ -112,9 +110,7 @@ class DeallocToCall(RewritePattern):
     def match_and_rewrite(self, op: memref.DeallocOp, rewriter: PatternRewriter, /) -> None:
         type_ = op.memref.type
         if is_memref(type_) and not (self.locator.is_for_riscv and has_identity_layout(type_)):
-            builder, place = (
-                self.locator.before(op, rewriter),
-                self.locator.locate(op.memref, rewriter),
-            )
+            builder = self.locator.before(op, rewriter)
+            place = self.locator.locate(op.memref, rewriter)
             self.library.call(builder, "free", [builder.advanced(place.pointer, place.shift)], [])
             rewriter.erase(op)

@@ -38,7 +38,7 @@ _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class Descriptor:
     """A memref whose base is `shift` bytes after `pointer`."""
 
     pointer: SSAValue
@@ -116,7 +116,7 @@ class PointerBuilder(IndexBuilder):
         op_type = arith.AddiOp if self._locator.is_for_riscv else ptr.PtrAddOp
         return self.result(op_type(pointer, self.value(self.needed(count))))
 
-    def element(self, place: Whereabouts, position: Known, type_: MemRefType) -> SSAValue:
+    def element(self, place: Descriptor, position: Known, type_: MemRefType) -> SSAValue:
         """The pointer to the element at `position` from the base."""
         size = self._locator.element_size(type_, self.source)
         return self.advanced(place.pointer, self._sum(place.shift, self._product(position, size)))
@@ -130,7 +130,7 @@ class Locator:
         self.pointer_type = IndexType() if is_for_riscv else ptr.PtrType()
         self.perhaps_unused: list[Operation] = []
         """Ops with no effects, each after those that it uses."""
-        self.places: dict[SSAValue, Whereabouts] = {}
+        self.places: dict[SSAValue, Descriptor] = {}
         self._sizes = sizes
 
     def before(self, op: Operation, rewriter: Builder) -> PointerBuilder:
@@ -162,7 +162,7 @@ class Locator:
                 self.perhaps_unused.append(op)
         return value if (constant := constant_value(value)) is None else constant
 
-    def locate(self, memref: SSAValue, rewriter: Builder) -> Whereabouts:
+    def locate(self, memref: SSAValue, rewriter: Builder) -> Descriptor:
         views: list[OpResult] = []
         root = memref
         while root not in self.places and is_ranked_view(root.owner):
@@ -174,7 +174,7 @@ class Locator:
             self.places[view] = self._of_view(view, rewriter)
         return self.places[memref]
 
-    def _of_view(self, result: OpResult, rewriter: Builder) -> Whereabouts:
+    def _of_view(self, result: OpResult, rewriter: Builder) -> Descriptor:
         builder, source = self.before(result.op, rewriter), self.places[result.op.operands[0]]
         view, type_ = view_op(result.op), memref_type(result)
         assert view is not None
@@ -191,18 +191,18 @@ class Locator:
         sizes = list(map(_first_known, metadata.sizes, stated.sizes))
         strides = list(map(_first_known, metadata.strides, stated.strides))
         metadata = replace(metadata, sizes=sizes, strides=strides)
-        return Whereabouts(
+        return Descriptor(
             source.pointer, shift, metadata, source.has_true_base or view.kind == "base"
         )
 
-    def _of_root(self, root: SSAValue, rewriter: Builder) -> Whereabouts:
+    def _of_root(self, root: SSAValue, rewriter: Builder) -> Descriptor:
         owner = owning_op(root)
         builder = PointerBuilder(self, after_definition(root), owner, rewriter)
         is_new = defining_name(root) in _ALLOCATIONS
         metadata = builder.stated_metadata(root, owner.operands if is_new else ())
         offset = metadata.offset or 0
         size = self.element_size(memref_type(root), builder.source)
-        return Whereabouts(
+        return Descriptor(
             self._fixed_pointer(builder, root) or builder.pointer_of(root),
             builder.multiply(offset, -size),
             replace(metadata, offset=offset),

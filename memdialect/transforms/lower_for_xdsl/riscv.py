@@ -170,10 +170,8 @@ class GlobalToRiscv(RewritePattern):
             return
         size = type_.element_type.size
         if isinstance(value, UnitAttr):
-            section, contents = (
-                ".bss",
-                riscv.DirectiveOp(".zero", str(type_.element_count() * size)),
-            )
+            section = ".bss"
+            contents = riscv.DirectiveOp(".zero", str(type_.element_count() * size))
         elif isinstance(value, DenseIntOrFPElementsAttr):
             data = value.data.data
             words = (data[start : start + _WORD] for start in range(0, len(data), _WORD))

@@ -33,11 +33,9 @@ class AccessThroughPointer(RewritePattern):
         builder, place = self.locator.before(op, rewriter), self.locator.locate(op.memref, rewriter)
         indices = list(map(builder.algebra.number, op.indices))
         pointer = builder.element(place, builder.algebra.position(place.metadata, indices), type_)
-        element = (
-            IntegerType(8 * self.locator.element_size(type_, op))
-            if is_index
-            else type_.element_type
-        )
+        element = type_.element_type
+        if is_index:
+            element = IntegerType(8 * self.locator.element_size(type_, op))
         cell = builder.memref_at(pointer, MemRefType(element, []))
         if isinstance(op, memref.LoadOp):
             value = builder.result(memref.LoadOp.get(cell, []))

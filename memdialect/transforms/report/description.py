@@ -47,8 +47,8 @@ def describe(
     limits: Mapping[str, int],
     failure: PlanError | None,
     names: SourceNames,
-    imported: Allocated | None = None,
-    imported_kernels: KernelBytes | None = None,
+    imported: Allocated | None,
+    imported_kernels: KernelBytes,
 ) -> Plan:
     """The plan of a module. `imported` is what it allocated before any pass rewrote it."""
     program = frames.program
@@ -74,7 +74,7 @@ def describe(
         constant_pools=_constant_pools(frames),
         tiled=_decisions(program, "mem.shrink"),
         dispatched=_decisions(program, DISPATCHED),
-        kernels=tuple(describe_kernels(frames, imported_kernels or {})),
+        kernels=tuple(describe_kernels(frames, imported_kernels)),
         failure=None if failure is None else message_of(failure),
     )
     return replace(plan, source_lines=source_lines(plan))

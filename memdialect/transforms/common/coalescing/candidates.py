@@ -13,8 +13,10 @@ from memdialect.analysis.dependence.footprints import Footprints
 from memdialect.analysis.dependence.indexing import is_copy
 from memdialect.analysis.dependence.inplace import why_not_in_place
 from memdialect.analysis.dependence.movable_storage import UnplacedStorage, are_alike
+from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.liveness.same_allocation import SameAllocation
+from memdialect.analysis.program import Program
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import ancestor_in
 from memdialect.support.graphs import reachable
@@ -47,17 +49,17 @@ class CoalescingCandidates:
 
     def __init__(
         self,
-        footprints: Footprints,
+        program: Program,
         memory: FunctionMemory,
         storage_of: Callable[[Origin], UnplacedStorage | None],
     ) -> None:
-        self.views = footprints.views
+        self.views = program.get(Views)
         self.memory = memory
         self.storage_of = cache(storage_of)
-        self._footprints = footprints
+        self._footprints = program.get(Footprints)
         self._aliases = memory.aliases
         self._graph = memory.aliases.phi_graph
-        self._dominance = footprints.views.program.dominance
+        self._dominance = program.dominance
         self._has_inner_phis = cache(self._accesses_inner_phis)
         self._alike: list[tuple[UnplacedStorage, int]] = []
 

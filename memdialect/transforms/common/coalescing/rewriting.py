@@ -1,7 +1,8 @@
 """Applies the coalescings that have been selected."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.dialects import memref
 from xdsl.ir import Operation, SSAValue
@@ -9,10 +10,13 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.dependence.indexing import is_copy
+from memdialect.analysis.dependence.movable_storage import exclusive_storage
 from memdialect.analysis.dependence.views import Views
+from memdialect.analysis.liveness.function_memory import FunctionMemory
+from memdialect.analysis.program import Program
 from memdialect.ir.memref import memref_type
-from memdialect.transforms.common.coalescing.candidates import Coalescing
-from memdialect.transforms.common.coalescing.groups import CoalescingGroup
+from memdialect.transforms.common.coalescing.candidates import Coalescing, CoalescingCandidates
+from memdialect.transforms.common.coalescing.groups import CoalescingGroup, select_groups
 from memdialect.transforms.common.rebinding import erase_unused_views, rebind, retire
 from memdialect.transforms.common.rewriting import derived_from, raise_alignment, rewrite_each
 
@@ -78,3 +82,17 @@ def coalesce(views: Views, groups: Sequence[CoalescingGroup]) -> None:
         if isinstance(survivor.storage.owner, Operation)
     }
     rewrite_each(of_storage, WidenSurvivor(of_storage))
+
+
+def coalesce_buffers(
+    program: Program,
+    memories: Iterable[FunctionMemory],
+    find: Callable[[CoalescingCandidates], list[Coalescing]],
+) -> bool:
+    """Coalesce the `mem.buffer`s that `find` proposes, and tell whether any could be."""
+    groups: list[CoalescingGroup] = []
+    for memory in memories:
+        candidates = CoalescingCandidates(program, memory, partial(exclusive_storage, program))
+        groups += select_groups(candidates, find(candidates))
+    coalesce(program.get(Views), groups)
+    return bool(groups)

@@ -14,7 +14,6 @@ from memdialect.analysis.dependence.movable_storage import (
     can_change_storage,
     can_rewrite_uses,
     is_shared_by_threads,
-    other_tenants,
     unplaced_storage,
 )
 from memdialect.analysis.dependence.side_effects import SideEffects
@@ -26,8 +25,11 @@ from memdialect.dialect.attributes import POOLS
 from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import block_of
-from memdialect.support.intervals import intersect
-from memdialect.transforms.common.copies.substitution import can_substitute, substitute
+from memdialect.transforms.common.copies.substitution import (
+    can_substitute,
+    is_only_live_tenant,
+    substitute,
+)
 from memdialect.transforms.common.rebinding import retire
 from memdialect.transforms.common.rewriting import raise_alignment
 
@@ -68,12 +70,9 @@ class ReadOnlyCopies:
         if storage is None or storage.is_lent or aliases.phis_of(target) or target.is_returned:
             return None
         source, *others = aliases.alias_roots(value) or (None,)
-        if (
-            others
-            or not isinstance(source, Origin)
-            or source is target
-            or not is_memref(value.type)
-        ):
+        if others or not isinstance(source, Origin) or source is target:
+            return None
+        if not is_memref(value.type):
             return None
         space = value.type.memory_space
         if space != target.memory_space or program.is_shaped(space):
@@ -124,20 +123,14 @@ class ReadOnlyCopies:
     ) -> UnplacedStorage | None:
         """The storage of a buffer that can keep its contents until `last`, where the copy would."""
         storage = self._storage(source)
-        if storage is None or (storage.pools, storage.attributes) != (
-            wanted.pools,
-            wanted.attributes,
-        ):
+        if not storage or storage.pools != wanted.pools or storage.attributes != wanted.attributes:
             return None
         block, position = block_of(copy), self._program.dominance.position
         for op, access in self._aliases.accesses_of(source):
             top = block.find_ancestor_op_in_block(op) if access.writes else None
             if top is not None and position(copy) < position(top) <= position(last):
                 return None
-        liveness = self._memory.liveness
-        steps = ((liveness.flow.span(copy)[0], liveness.flow.span(last)[1] + 1),)
-        others = other_tenants(self._aliases, source)
-        return None if any(intersect(liveness.lifetime(o), steps) for o in others) else storage
+        return storage if is_only_live_tenant(self._memory, source, copy, last) else None
 
     def _stays_outside(
         self, source: Origin, wanted: UnplacedStorage, copy: Operation, last: Operation

@@ -5,11 +5,25 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from memdialect.analysis.aliasing.aliases import Aliases
+from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.dependence.indexing import accepts_type
+from memdialect.analysis.dependence.movable_storage import other_tenants
+from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.dialect import BufferOp
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import op_name
 from memdialect.ir.view_ops import view_op
+from memdialect.support.intervals import intersect
+
+
+def is_only_live_tenant(
+    memory: FunctionMemory, buffer: Origin, first: Operation, last: Operation
+) -> bool:
+    """Whether no other tenant of the storage of a `mem.buffer` is live from `first` to `last`."""
+    liveness = memory.liveness
+    steps = ((liveness.flow.span(first)[0], liveness.flow.span(last)[1] + 1),)
+    others = other_tenants(memory.aliases, buffer)
+    return not any(intersect(liveness.lifetime(other), steps) for other in others)
 
 
 def can_substitute(aliases: Aliases, buffer: SSAValue, type_: MemRefType) -> bool:
