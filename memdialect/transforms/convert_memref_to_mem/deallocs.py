@@ -14,12 +14,13 @@ from memdialect.ir.ops import op_name
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.rewriting import derived_from
 from memdialect.transforms.common.signatures import drop_operands, drop_results
+from memdialect.transforms.convert_memref_to_mem.allocation_checks import DEALLOCS
 from memdialect.transforms.convert_memref_to_mem.dealloc_slice import (
     DeallocSlice,
     find_dealloc_slice,
 )
 from memdialect.transforms.convert_memref_to_mem.flags import spell_out_flags
-from memdialect.transforms.convert_memref_to_mem.plannability import DEALLOCS, Verdict, decide
+from memdialect.transforms.convert_memref_to_mem.plannability import Verdict, decide
 
 
 def remove_deallocs(program: Program, too_costly: Container[Operation]) -> tuple[Verdict, Program]:

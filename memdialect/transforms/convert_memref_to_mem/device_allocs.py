@@ -30,7 +30,7 @@ from memdialect.ir.values import defined_values
 from memdialect.targets import Pool
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.rewriting import copy_name, rewrite_each
-from memdialect.transforms.convert_memref_to_mem.plannability import Refusal
+from memdialect.transforms.convert_memref_to_mem.refusal import Refusal
 
 _DEALLOC = "gpu.dealloc"
 _ALIGNMENT = 256
@@ -68,10 +68,9 @@ def import_device_allocs(program: Program, mode: str, is_typed: bool) -> bool:
 
 
 def _explain(op: Operation, refusal: Refusal) -> None:
-    reason = f"{refusal.reason}; {refusal.advice}" if refusal.advice else refusal.reason
-    op.attributes[UNPLANNED] = StringAttr(reason)
+    op.attributes[UNPLANNED] = StringAttr(refusal.text)
     notes = [] if refusal.cause is None else [Note(refusal.cause, "because of this")]
-    emit_remark(op, f"this allocation stays outside the device's arena: {reason}", notes)
+    emit_remark(op, f"this allocation stays outside the device's arena: {refusal.text}", notes)
 
 
 def _obstacle(program: Program, mode: str, is_typed: bool) -> Refusal | None:

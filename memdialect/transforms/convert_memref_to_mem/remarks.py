@@ -24,11 +24,10 @@ def explain_verdict(program: Program, verdict: Verdict) -> None:
     for op, refusal in verdict.refused.items():
         if op.parent is None:
             continue
-        reason = f"{refusal.reason}; {refusal.advice}" if refusal.advice else refusal.reason
-        op.attributes[UNPLANNED] = StringAttr(reason)
+        op.attributes[UNPLANNED] = StringAttr(refusal.text)
         notes = [Note(refusal.cause, "because of this")] if refusal.cause not in (None, op) else []
         if not refusal.is_explained:
-            emit_remark(op, f"this allocation stays on the heap: {reason}", notes)
+            emit_remark(op, f"this allocation stays on the heap: {refusal.text}", notes)
     kept: dict[str, tuple[Operation, list[Origin]]] = {}
     for function in program.functions:
         for origin in program.memory(function).aliases.all_origins:
