@@ -44,16 +44,13 @@ from memdialect.transforms.common.rewriting import rewrite_each
 from memdialect.transforms.common.signatures import set_attribute_list, update_signature
 from memdialect.transforms.convert_mem_to_memref.addresses import read_constants_at_base
 from memdialect.transforms.convert_mem_to_memref.arenas import Arenas
+from memdialect.transforms.convert_mem_to_memref.blocks import StorageBlocks
 from memdialect.transforms.convert_mem_to_memref.fences import insert_proxy_fences, unfenced_loads
 from memdialect.transforms.convert_mem_to_memref.launches import request_dynamic_shared
 from memdialect.transforms.convert_mem_to_memref.slice_pointers import pass_pointers_to_slices
 from memdialect.transforms.convert_mem_to_memref.storage_types import passed_types
 from memdialect.transforms.convert_mem_to_memref.symbols import prefix_symbols
-from memdialect.transforms.convert_mem_to_memref.views import (
-    BufferToView,
-    LendToCast,
-    StorageBlocks,
-)
+from memdialect.transforms.convert_mem_to_memref.views import BufferToView, LendToCast
 from memdialect.verification.heapless import check_needs_no_heap
 from memdialect.verification.plan import check_plan
 
