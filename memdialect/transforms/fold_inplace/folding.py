@@ -21,7 +21,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.symbolic import is_speculatable
 from memdialect.analysis.sizes.terms import Term
-from memdialect.dialect import BufferOp, space_name
+from memdialect.dialect import BufferOp
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import constant_value, op_name
 from memdialect.support.intervals import Interval, Lifetime
@@ -165,9 +165,7 @@ class Folder:
     def _may_share(self, source: BufferOp, result: BufferOp) -> bool:
         """Whether the types of two buffers allow one storage."""
         old, new = memref_type(source.results[0]), memref_type(result.results[0])
-        pools = self._program.pools.in_space(space_name(old.memory_space))
-        if any(not pool.flat or pool.partitions for pool in pools):
-            # Here the shape of a buffer decides where its elements are.
+        if self._program.is_shaped(old.memory_space):
             return old == new and tuple(source.dynamic_sizes) == tuple(result.dynamic_sizes)
         return not self._is_typed or old.element_type == new.element_type
 
