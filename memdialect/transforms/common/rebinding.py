@@ -11,7 +11,7 @@ from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.sizes.symbolic import given_extent
 from memdialect.ir.interning import index_attr
 from memdialect.ir.ops import constant_value, op_name
-from memdialect.transforms.common.rewriting import derived_from
+from memdialect.transforms.common.rewriting import derived_from, erase_unused
 
 
 def rebind(
@@ -73,13 +73,7 @@ def retire(views: Views, birth: Operation, rewriter: PatternRewriter) -> None:
                 _answer_extent(user, rewriter)
         if value is not values[0]:
             _erase_if_unused(value, rewriter)
-    pending = values[:1]
-    for value in pending:
-        op = value.owner
-        if isinstance(op, Operation) and op.parent is not None and not op.regions:
-            operands = list(op.operands)
-            if views.program.table.of(op).pure and _erase_if_unused(value, rewriter):
-                pending += operands
+    erase_unused([birth], lambda op: views.program.table.of(op).pure, rewriter.erase)
 
 
 def retire_all(views: Views, births: Iterable[Operation]) -> None:

@@ -1,10 +1,10 @@
 """Applying rewrite patterns, and the small edits that many passes make."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -74,16 +74,28 @@ def clone_with_names(op: _Op) -> _Op:
     return clone
 
 
-def erase_unused_arithmetic(table: OpTable, values: Iterable[SSAValue]) -> None:
-    """Erase the ops that computed `values`, as far as nothing else needs them."""
-    pending = list(values)
+def erase_unused(
+    owners: Iterable[Operation | Block],
+    is_erasable: Callable[[Operation], bool],
+    erase: Callable[[Operation], None] = Rewriter.erase_op,
+) -> None:
+    """Dead code elimination that starts at the `owners` of some values, and follows operands."""
+    pending = list(owners)
     while pending:
-        op = pending.pop().owner
+        op = pending.pop()
         if not isinstance(op, Operation) or op.parent is None or op.regions:
             continue
-        if table.is_effect_free(op) and not any(r.first_use or may_point(r) for r in op.results):
-            pending += op.operands
-            Rewriter.erase_op(op)
+        if not any(result.first_use for result in op.results) and is_erasable(op):
+            pending += (operand.owner for operand in op.operands)
+            erase(op)
+
+
+def erase_unused_arithmetic(table: OpTable, values: Iterable[SSAValue]) -> None:
+    """Erase the ops that computed `values`, as far as nothing else needs them."""
+    erase_unused(
+        (value.owner for value in values),
+        lambda op: table.is_effect_free(op) and not any(map(may_point, op.results)),
+    )
 
 
 def adopt(module: ModuleOp, other: ModuleOp) -> None:

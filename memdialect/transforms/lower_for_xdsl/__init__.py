@@ -11,7 +11,7 @@ from memdialect.ir.ops import nested_ops
 from memdialect.transforms.common.copy_loops import CopyToLoops
 from memdialect.transforms.common.options import check_choice
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
-from memdialect.transforms.common.rewriting import rewrite_each
+from memdialect.transforms.common.rewriting import erase_unused, rewrite_each
 from memdialect.transforms.lower_for_xdsl.heap import AllocToCall, CLibrary, DeallocToCall
 from memdialect.transforms.lower_for_xdsl.pointers import Locator
 from memdialect.transforms.lower_for_xdsl.views import (
@@ -68,5 +68,5 @@ class LowerForXdslPass(ManagedPass):
             patterns += riscv_patterns()
         for pattern in patterns:
             rewrite_each(nested_ops(module), pattern)
-        locator.erase_unused()
+        erase_unused(locator.perhaps_unused, locator.perhaps_unused.__contains__)
         return Preserved.NOTHING

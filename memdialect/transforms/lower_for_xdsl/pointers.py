@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     UnrealizedConversionCastOp,
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.sizes.type_sizes import Sizes
 from memdialect.diagnostics import PlanError
@@ -30,6 +30,7 @@ from memdialect.ir.ops import constant_value, defining_name, op_name
 from memdialect.ir.strided import StridedAlgebra, StridedMetadata
 from memdialect.ir.values import after_definition, owning_op
 from memdialect.ir.view_ops import VIEW_OPS, dynamic_shape, view_op
+from memdialect.support.ordered_set import OrderedSet
 
 Known: TypeAlias = Number | None
 """None for a size or a stride that a bare pointer has lost."""
@@ -63,7 +64,7 @@ class PointerBuilder(IndexBuilder):
     @override
     def insert(self, op: InsertOpInvT, insertion_point: InsertPoint | None = None) -> InsertOpInvT:
         if isinstance(op, Operation) and op.dialect_name() in ("arith", "builtin", "ptr_xdsl"):
-            self._locator.perhaps_unused.append(op)
+            self._locator.perhaps_unused.add(op)
         return super().insert(op, insertion_point)
 
     def _sum(self, left: Known, right: Known) -> Known:
@@ -128,8 +129,8 @@ class Locator:
     def __init__(self, sizes: Sizes, *, is_for_riscv: bool) -> None:
         self.is_for_riscv = is_for_riscv
         self.pointer_type = IndexType() if is_for_riscv else ptr.PtrType()
-        self.perhaps_unused: list[Operation] = []
-        """Ops with no effects, each after those that it uses."""
+        self.perhaps_unused: OrderedSet[Operation] = OrderedSet()
+        """Ops with no effects that the lowering has made or seen through."""
         self.places: dict[SSAValue, Descriptor] = {}
         self._sizes = sizes
 
@@ -159,7 +160,7 @@ class Locator:
                 metadata = self.locate(op.operands[0], rewriter).metadata
                 return (metadata.offset, *metadata.sizes, *metadata.strides)[value.index - 1]
             if constant_value(value) is not None:
-                self.perhaps_unused.append(op)
+                self.perhaps_unused.add(op)
         return value if (constant := constant_value(value)) is None else constant
 
     def locate(self, memref: SSAValue, rewriter: Builder) -> Descriptor:
@@ -225,21 +226,10 @@ class Locator:
             return None
         inputs = (value.owner for part in reversed(parts) for value in part.operands)
         made = (address.owner, *inputs, parts[0])
-        self.perhaps_unused += (each for each in made if isinstance(each, Operation))
+        self.perhaps_unused.extend(each for each in made if isinstance(each, Operation))
         return (
             builder.value(number) if self.is_for_riscv else builder.cast(pointer, self.pointer_type)
         )
-
-    def erase_unused(self) -> None:
-        pending = list(self.perhaps_unused)
-        erasable = set(pending)
-        while pending:
-            op = pending.pop()
-            if op.parent is not None and all(result.first_use is None for result in op.results):
-                pending += (
-                    v.op for v in op.operands if isinstance(v, OpResult) and v.op in erasable
-                )
-                Rewriter.erase_op(op)
 
 
 def is_ranked_view(op: Operation | Block) -> bool:
