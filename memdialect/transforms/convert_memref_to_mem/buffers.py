@@ -29,15 +29,12 @@ from memdialect.dialect.attributes import (
 )
 from memdialect.ir.attributes import elements, integer, text
 from memdialect.ir.builder import Number
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import op_name
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.hoisting import Hoisting, HoistPoint
-from memdialect.transforms.common.rewriting import (
-    copy_name,
-    derived_from,
-    rewrite_each,
-)
+from memdialect.transforms.common.rewriting import copy_name, derived_from, rewrite_each
 from memdialect.transforms.convert_memref_to_mem.loop_carried import coalesce_loop_carried
 from memdialect.transforms.convert_memref_to_mem.multi_buffer import multi_buffer_carried
 from memdialect.transforms.convert_memref_to_mem.results import (
@@ -128,7 +125,7 @@ class BufferConverter:
 
 
 def _alignment(program: Program, origin: Origin) -> int:
-    asked = integer(origin.op.get_attr_or_prop("alignment")) or 1
+    asked = stated_alignment(origin.op) or 1
     return program.alignment_of(memref_type(origin.value), origin.summary, asked)
 
 
@@ -195,12 +192,8 @@ class AllocToBuffer(RewritePattern):
         if (hoist_point := self.hoist_points.get(op)) is not None:
             exact = program.bytes_of(buffer)
             assert exact is not None
-            point = (
-                InsertPoint.after(hoist_point.after)
-                if hoist_point.after
-                else InsertPoint.at_start(hoist_point.block)
-            )
-            builder.insertion_point = point
+            block, after = hoist_point.block, hoist_point.after
+            builder.insertion_point = InsertPoint(block, after.next_op if after else block.first_op)
             size = builder.guarded(exact, hoist_point.guards, program.symbolic)
         elif size is None:
             shape = shape_over(memref_type(buffer), op.operands)

@@ -26,10 +26,11 @@ from memdialect.ir.cfg import exits
 from memdialect.ir.interning import i64_attr
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import fresh_symbol, nested_ops, op_name, operand_groups, region_of
+from memdialect.ir.values import defined_values
 from memdialect.targets import Pool
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.rewriting import copy_name, rewrite_each
-from memdialect.transforms.convert_memref_to_mem.plannability import Refusal
+from memdialect.transforms.convert_memref_to_mem.refusal import Refusal
 
 _DEALLOC = "gpu.dealloc"
 _ALIGNMENT = 256
@@ -67,10 +68,9 @@ def import_device_allocs(program: Program, mode: str, is_typed: bool) -> bool:
 
 
 def _explain(op: Operation, refusal: Refusal) -> None:
-    reason = f"{refusal.reason}; {refusal.advice}" if refusal.advice else refusal.reason
-    op.attributes[UNPLANNED] = StringAttr(reason)
+    op.attributes[UNPLANNED] = StringAttr(refusal.text)
     notes = [] if refusal.cause is None else [Note(refusal.cause, "because of this")]
-    emit_remark(op, f"this allocation stays outside the device's arena: {reason}", notes)
+    emit_remark(op, f"this allocation stays outside the device's arena: {refusal.text}", notes)
 
 
 def _obstacle(program: Program, mode: str, is_typed: bool) -> Refusal | None:
@@ -86,8 +86,7 @@ def _obstacle(program: Program, mode: str, is_typed: bool) -> Refusal | None:
     for op in nested_ops(program.module):
         if op_name(op) == "gpu.set_default_device":
             return Refusal("the program uses several devices", op)
-        arguments = (a for region in op.regions for block in region.blocks for a in block.args)
-        spaces = (getattr(value.type, "memory_space", None) for value in (*op.results, *arguments))
+        spaces = (getattr(value.type, "memory_space", None) for value in defined_values(op))
         if not is_ours and DEVICE_SPACE in map(space_name, spaces):
             return Refusal(f"the program has a memory space '{DEVICE_SPACE}' of its own", op)
     return None

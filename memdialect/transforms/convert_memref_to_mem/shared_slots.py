@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, UnregisteredOp
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
@@ -22,7 +22,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.dialect import LendOp
 from memdialect.dialect.attributes import MAX_SHAPE, OFFSET
-from memdialect.ir.attributes import integer
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, nesting_levels, op_name, region_of
 from memdialect.support.graphs import connected_components
@@ -183,7 +183,7 @@ def _allocate(program: Program, sharing: Sharing, planned: Planned) -> list[SSAV
     if len(set(types)) > 1:
         length = max(each.element_count() for each in types)
         type_ = flat_type(type_.element_type, length, type_.memory_space)
-    asked = [integer(op.get_attr_or_prop("alignment")) for op in allocs]
+    asked = [stated_alignment(op) for op in allocs]
     alignment = max(filter(None, asked), default=None)
     builder = StorageBuilder.before(sharing.before)
     builder.source = allocs[0]
@@ -200,9 +200,11 @@ class TakeSlot(RewritePattern):
     choices: dict[Operation, tuple[list[SSAValue], list[SSAValue]]]
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: memref.AllocOp, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(
+        self, op: memref.AllocOp | UnregisteredOp, rewriter: PatternRewriter, /
+    ) -> None:
         if (choice := self.choices.pop(op, None)) is None:
             return
         builder = StorageBuilder.before(op, rewriter)
-        slot, type_ = free_slot(builder, *choice), memref_type(op.memref)
+        slot, type_ = free_slot(builder, *choice), memref_type(op.results[0])
         rewriter.replace(op, [], [slot if slot.type == type_ else builder.reshape(slot, type_, ())])

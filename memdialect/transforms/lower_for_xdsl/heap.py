@@ -11,8 +11,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect.diagnostics import PlanError
-from memdialect.ir.attributes import integer, text
+from memdialect.ir.attributes import integer
 from memdialect.ir.builder import Number
+from memdialect.ir.inherent import find_symbol
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.transforms.common.rewriting import copy_name
 from memdialect.transforms.lower_for_xdsl.pointers import Locator, PointerBuilder
@@ -23,10 +24,8 @@ def allocated_bytes(
 ) -> tuple[Number, Number]:
     """The size of an allocation, and the byte at which its first element is."""
     algebra, type_ = builder.algebra, memref_type(op.results[0])
-    metadata, size = (
-        builder.stated_metadata(op.results[0], op.operands),
-        locator.element_size(type_, op),
-    )
+    metadata = builder.stated_metadata(op.results[0], op.operands)
+    size = locator.element_size(type_, op)
     if type_.has_static_shape():
         last = [max(extent - 1, 0) for extent in type_.get_shape()]
         count = algebra.add(algebra.position(metadata, last), 1)
@@ -69,8 +68,7 @@ class CLibrary:
         if (module, name) not in self._declared:
             ours = func.FuncOp.external(name, call.operand_types, results)
             self._declared.add((module, name))
-            named = (op for op in module.ops if text(op.get_attr_or_prop("sym_name")) == name)
-            if (known := next(named, None)) is None:
+            if (known := find_symbol(module.body.block, name)) is None:
                 builder.insert(ours, InsertPoint.at_end(module.body.block))
             elif known.get_attr_or_prop("function_type") != ours.function_type:
                 raise PlanError(known, f"@{name} is needed with the type {ours.function_type}")
@@ -112,9 +110,7 @@ class DeallocToCall(RewritePattern):
     def match_and_rewrite(self, op: memref.DeallocOp, rewriter: PatternRewriter, /) -> None:
         type_ = op.memref.type
         if is_memref(type_) and not (self.locator.is_for_riscv and has_identity_layout(type_)):
-            builder, place = (
-                self.locator.before(op, rewriter),
-                self.locator.locate(op.memref, rewriter),
-            )
+            builder = self.locator.before(op, rewriter)
+            place = self.locator.locate(op.memref, rewriter)
             self.library.call(builder, "free", [builder.advanced(place.pointer, place.shift)], [])
             rewriter.erase(op)

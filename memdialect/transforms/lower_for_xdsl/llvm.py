@@ -9,7 +9,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect.diagnostics import PlanError
-from memdialect.ir.attributes import integer, text
+from memdialect.ir.attributes import integer
+from memdialect.ir.inherent import is_private, stated_alignment
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import blocks_in, is_function, op_name
 from memdialect.transforms.common.rewriting import derived_from
@@ -63,14 +64,13 @@ class GlobalToLlvm(RewritePattern):
         if isinstance(value, UnitAttr):
             zero = llvm.ZeroOp.create(result_types=[array])
             body.add_block(Block([zero, llvm.ReturnOp(zero.res)]))
-        is_private = value is not None and text(op.get_attr_or_prop("sym_visibility")) == "private"
         lowered = llvm.GlobalOp(
             array,
             op.sym_name,
-            "internal" if is_private else "external",
+            "internal" if value is not None and is_private(op) else "external",
             constant=op.get_attr_or_prop("constant") is not None,
             value=None if isinstance(value, UnitAttr) else value,
-            alignment=integer(op.get_attr_or_prop("alignment")),
+            alignment=stated_alignment(op),
             body=body,
         )
         rewriter.replace(op, derived_from(op, lowered))
@@ -87,8 +87,10 @@ class PassPointers(RewritePattern):
         if is_function(op):
             blocks = blocks[1:]
         elif op_name(op) == "arith.select" or op_name(op).startswith(("scf.", "cf.")):
-            builder = self.locator.before(op, rewriter)
-            op.operands = [builder.pointer_of(v) if is_memref(v.type) else v for v in op.operands]
+            if any(map(is_memref, op.operand_types)):
+                pointer_of = self.locator.before(op, rewriter).pointer_of
+                op.operands = [pointer_of(v) if is_memref(v.type) else v for v in op.operands]
+                rewriter.notify_op_modified(op)
             for result in op.results:
                 self._retype(result, InsertPoint.after(op), op, rewriter)
         else:

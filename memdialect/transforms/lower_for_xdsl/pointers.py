@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     UnrealizedConversionCastOp,
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.sizes.type_sizes import Sizes
 from memdialect.diagnostics import PlanError
@@ -28,7 +28,9 @@ from memdialect.ir.builder import IndexBuilder, Number
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import constant_value, defining_name, op_name
 from memdialect.ir.strided import StridedAlgebra, StridedMetadata
+from memdialect.ir.values import after_definition, owning_op
 from memdialect.ir.view_ops import VIEW_OPS, dynamic_shape, view_op
+from memdialect.support.ordered_set import OrderedSet
 
 Known: TypeAlias = Number | None
 """None for a size or a stride that a bare pointer has lost."""
@@ -37,7 +39,7 @@ _ALLOCATIONS = ("memref.alloc", "memref.alloca")
 
 
 @dataclass(frozen=True)
-class Whereabouts:
+class Descriptor:
     """A memref whose base is `shift` bytes after `pointer`."""
 
     pointer: SSAValue
@@ -62,7 +64,7 @@ class PointerBuilder(IndexBuilder):
     @override
     def insert(self, op: InsertOpInvT, insertion_point: InsertPoint | None = None) -> InsertOpInvT:
         if isinstance(op, Operation) and op.dialect_name() in ("arith", "builtin", "ptr_xdsl"):
-            self._locator.perhaps_unused.append(op)
+            self._locator.perhaps_unused.add(op)
         return super().insert(op, insertion_point)
 
     def _sum(self, left: Known, right: Known) -> Known:
@@ -115,7 +117,7 @@ class PointerBuilder(IndexBuilder):
         op_type = arith.AddiOp if self._locator.is_for_riscv else ptr.PtrAddOp
         return self.result(op_type(pointer, self.value(self.needed(count))))
 
-    def element(self, place: Whereabouts, position: Known, type_: MemRefType) -> SSAValue:
+    def element(self, place: Descriptor, position: Known, type_: MemRefType) -> SSAValue:
         """The pointer to the element at `position` from the base."""
         size = self._locator.element_size(type_, self.source)
         return self.advanced(place.pointer, self._sum(place.shift, self._product(position, size)))
@@ -127,9 +129,9 @@ class Locator:
     def __init__(self, sizes: Sizes, *, is_for_riscv: bool) -> None:
         self.is_for_riscv = is_for_riscv
         self.pointer_type = IndexType() if is_for_riscv else ptr.PtrType()
-        self.perhaps_unused: list[Operation] = []
-        """Ops with no effects, each after those that it uses."""
-        self.places: dict[SSAValue, Whereabouts] = {}
+        self.perhaps_unused: OrderedSet[Operation] = OrderedSet()
+        """Ops with no effects that the lowering has made or seen through."""
+        self.places: dict[SSAValue, Descriptor] = {}
         self._sizes = sizes
 
     def before(self, op: Operation, rewriter: Builder) -> PointerBuilder:
@@ -158,10 +160,10 @@ class Locator:
                 metadata = self.locate(op.operands[0], rewriter).metadata
                 return (metadata.offset, *metadata.sizes, *metadata.strides)[value.index - 1]
             if constant_value(value) is not None:
-                self.perhaps_unused.append(op)
+                self.perhaps_unused.add(op)
         return value if (constant := constant_value(value)) is None else constant
 
-    def locate(self, memref: SSAValue, rewriter: Builder) -> Whereabouts:
+    def locate(self, memref: SSAValue, rewriter: Builder) -> Descriptor:
         views: list[OpResult] = []
         root = memref
         while root not in self.places and is_ranked_view(root.owner):
@@ -173,7 +175,7 @@ class Locator:
             self.places[view] = self._of_view(view, rewriter)
         return self.places[memref]
 
-    def _of_view(self, result: OpResult, rewriter: Builder) -> Whereabouts:
+    def _of_view(self, result: OpResult, rewriter: Builder) -> Descriptor:
         builder, source = self.before(result.op, rewriter), self.places[result.op.operands[0]]
         view, type_ = view_op(result.op), memref_type(result)
         assert view is not None
@@ -190,21 +192,18 @@ class Locator:
         sizes = list(map(_first_known, metadata.sizes, stated.sizes))
         strides = list(map(_first_known, metadata.strides, stated.strides))
         metadata = replace(metadata, sizes=sizes, strides=strides)
-        return Whereabouts(
+        return Descriptor(
             source.pointer, shift, metadata, source.has_true_base or view.kind == "base"
         )
 
-    def _of_root(self, root: SSAValue, rewriter: Builder) -> Whereabouts:
-        owner = root.owner
-        if isinstance(owner, Block):
-            builder = PointerBuilder(self, InsertPoint.at_start(owner), owner.parent_op(), rewriter)
-        else:
-            builder = PointerBuilder(self, InsertPoint.after(owner), owner, rewriter)
+    def _of_root(self, root: SSAValue, rewriter: Builder) -> Descriptor:
+        owner = owning_op(root)
+        builder = PointerBuilder(self, after_definition(root), owner, rewriter)
         is_new = defining_name(root) in _ALLOCATIONS
-        metadata = builder.stated_metadata(root, cast(Operation, owner).operands if is_new else ())
+        metadata = builder.stated_metadata(root, owner.operands if is_new else ())
         offset = metadata.offset or 0
         size = self.element_size(memref_type(root), builder.source)
-        return Whereabouts(
+        return Descriptor(
             self._fixed_pointer(builder, root) or builder.pointer_of(root),
             builder.multiply(offset, -size),
             replace(metadata, offset=offset),
@@ -227,21 +226,10 @@ class Locator:
             return None
         inputs = (value.owner for part in reversed(parts) for value in part.operands)
         made = (address.owner, *inputs, parts[0])
-        self.perhaps_unused += (each for each in made if isinstance(each, Operation))
+        self.perhaps_unused.extend(each for each in made if isinstance(each, Operation))
         return (
             builder.value(number) if self.is_for_riscv else builder.cast(pointer, self.pointer_type)
         )
-
-    def erase_unused(self) -> None:
-        pending = list(self.perhaps_unused)
-        erasable = set(pending)
-        while pending:
-            op = pending.pop()
-            if op.parent is not None and all(result.first_use is None for result in op.results):
-                pending += (
-                    v.op for v in op.operands if isinstance(v, OpResult) and v.op in erasable
-                )
-                Rewriter.erase_op(op)
 
 
 def is_ranked_view(op: Operation | Block) -> bool:

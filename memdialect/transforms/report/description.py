@@ -22,6 +22,7 @@ from memdialect.dialect.attributes import (
     UNPLANNED,
 )
 from memdialect.ir.attributes import elements, integer, text
+from memdialect.ir.inherent import is_private, stated_alignment, symbol_name
 from memdialect.ir.ops import op_name
 from memdialect.reports.plan import (
     Constant,
@@ -46,8 +47,8 @@ def describe(
     limits: Mapping[str, int],
     failure: PlanError | None,
     names: SourceNames,
-    imported: Allocated | None = None,
-    imported_kernels: KernelBytes | None = None,
+    imported: Allocated | None,
+    imported_kernels: KernelBytes,
 ) -> Plan:
     """The plan of a module. `imported` is what it allocated before any pass rewrote it."""
     program = frames.program
@@ -73,7 +74,7 @@ def describe(
         constant_pools=_constant_pools(frames),
         tiled=_decisions(program, "mem.shrink"),
         dispatched=_decisions(program, DISPATCHED),
-        kernels=tuple(describe_kernels(frames, imported_kernels or {})),
+        kernels=tuple(describe_kernels(frames, imported_kernels)),
         failure=None if failure is None else message_of(failure),
     )
     return replace(plan, source_lines=source_lines(plan))
@@ -105,10 +106,10 @@ def _constant_pools(frames: Frames) -> tuple[ConstantPool, ...]:
         pools.append(
             ConstantPool(
                 name=name,
-                symbol=text(op.get_attr_or_prop("sym_name")) or "",
-                exported=text(op.get_attr_or_prop("sym_visibility")) != "private",
+                symbol=symbol_name(op) or "",
+                exported=not is_private(op),
                 size=cast(MemRefType, type_).element_count(),
-                alignment=integer(op.get_attr_or_prop("alignment")) or 1,
+                alignment=stated_alignment(op) or 1,
                 constants=constants,
                 capacity=declared.capacity or None if declared else None,
                 base=declared.base if declared else None,
