@@ -17,7 +17,7 @@ from memdialect.analysis.frames.scope_usage import bytes_in_scope
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import LimitExceeded, PlanError
 from memdialect.dispatch import Registry
-from memdialect.ir.attributes import text
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.ops import enclosing_ops
 from memdialect.reports import Plan
 from memdialect.reports.plan import Buffer, Unplanned
@@ -170,7 +170,7 @@ def _qualified_name(function: Function, module: ModuleOp) -> str:
     for op in enclosing_ops(function.op):
         if op is module:
             break
-        names.append(text(op.get_attr_or_prop("sym_name")) or "")
+        names.append(symbol_name(op) or "")
     return "::".join(reversed(names))
 
 

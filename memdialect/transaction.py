@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from memdialect.diagnostics import Note, PlanError, Remark, collect_remarks, emit_remark
-from memdialect.ir.attributes import text
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.ops import nested_ops
 from memdialect.transforms.common.rewriting import copy_name
 
@@ -79,7 +79,7 @@ class ModuleTransaction:
 
 
 def _symbol(op: Operation) -> tuple[type[Operation], str] | None:
-    name = text(op.get_attr_or_prop("sym_name"))
+    name = symbol_name(op)
     return None if name is None or op.results or op.operands else (type(op), name)
 
 

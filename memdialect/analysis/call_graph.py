@@ -14,6 +14,7 @@ from memdialect.dialect import AllocOp
 from memdialect.dialect.attributes import ENTRY, POOLS
 from memdialect.ir.attributes import elements, text
 from memdialect.ir.gpu import LAUNCH, LAUNCH_FUNC
+from memdialect.ir.inherent import is_private, symbol_name
 from memdialect.ir.ops import (
     blocks_in,
     enclosing_ops,
@@ -60,7 +61,7 @@ class Function:
     @property
     def is_entry(self) -> bool:
         """Whether it may be called from outside the module."""
-        private = text(self.op.get_attr_or_prop("sym_visibility")) == "private"
+        private = is_private(self.op)
         return not self.is_external and (not private or ENTRY in self.op.attributes)
 
     @property
@@ -160,7 +161,7 @@ class CallGraph:
         scopes: list[Operation] = [module]
         for scope in scopes:
             for op in (op for block in blocks_in(scope) for op in block.ops):
-                name = text(op.get_attr_or_prop("sym_name"))
+                name = symbol_name(op)
                 if name is not None:
                     self._symbols[scope, name] = op
                 if is_module(op):

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Container
 from functools import cached_property
+from itertools import product
 from typing import TypeVar, cast
 
-from xdsl.dialects.builtin import MemRefType, ModuleOp
+from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from memdialect.analysis.aliasing.aliases import Aliases
@@ -195,14 +196,19 @@ class Program:
         return Ownership(aliases, self.table, self.graph, self.dominance, fresh)
 
     def _fresh_results(self) -> FreshResults:
-        fresh: set[tuple[Function, int]] = set()
+        fresh: set[tuple[Function, int, int | None]] = set()
         for function in self.functions:
             aliases = self.memory(function).aliases
             ownership = self._ownership(function, fresh)
-            for index, result in aliases.summary.results.items():
+            exits = [tuple(op.operands) for op in aliases.returns]
+            flags = {n for values in exits for n, value in enumerate(values) if value.type == i1}
+            for (index, result), flag in product(aliases.summary.results.items(), (None, *flags)):
                 if result.fresh and (result.arguments or result.is_global or result.is_foreign):
-                    if all(ownership.is_fresh(op.operands[index]) for op in aliases.returns):
-                        fresh.add((function, index))
+                    if all(
+                        ownership.is_fresh(values[index], None if flag is None else values[flag])
+                        for values in exits
+                    ):
+                        fresh.add((function, index, flag))
         return fresh
 
     def really_frees(self, op: Operation) -> bool:

@@ -138,7 +138,7 @@ def _may_overlap(one: Origin, other: Origin) -> bool:
         is_placed = any(not isinstance(s, AllocOp) or s.position is not None for s in storages)
         return is_placed or storages[0] is storages[1]
     if OriginKind.FOREIGN in kinds:
-        return all(each.kind in OUTSIDE_KINDS or each.summary.captured_by for each in (one, other))
+        return one.is_exposed and other.is_exposed
     return kinds == {OriginKind.ARGUMENT, OriginKind.GLOBAL}
 
 

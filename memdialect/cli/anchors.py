@@ -12,6 +12,7 @@ from memdialect.dialect import PoolOp
 from memdialect.dialect.attributes import LOWERED_DYNAMIC_SHARED
 from memdialect.ir.attributes import text
 from memdialect.ir.gpu import LAUNCH_FUNC
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.ops import is_function, nested_ops, op_name, parent_of
 from memdialect.syntax.verbatim import RESOURCES
 
@@ -108,12 +109,8 @@ def _interfaces(devices: Sequence[Operation]) -> dict[str, object]:
         for op in filter(is_function, device.regions[0].ops):
             type_ = op.get_attr_or_prop("function_type")
             dynamic = op.attributes.get(LOWERED_DYNAMIC_SHARED)
-            found[f"{_symbol(device)}.{_symbol(op)}"] = type_, dynamic
+            found[f"{symbol_name(device)}.{symbol_name(op)}"] = type_, dynamic
     return found
-
-
-def _symbol(op: Operation) -> str | None:
-    return text(op.get_attr_or_prop("sym_name"))
 
 
 def _check_launches(host: Operation, before: dict[str, object], after: dict[str, object]) -> None:

@@ -103,7 +103,7 @@ class DispatchAnalyses:
         if not self._uniformity(kernel).is_uniform(value, team):
             return False
         for origin in self.program.memory(function).aliases.origins(value):
-            space = getattr(origin.value.type, "memory_space", None)
+            space = origin.memory_space
             if execution.is_workgroup_space(space):
                 if team == "cluster":
                     return False

@@ -11,8 +11,6 @@ from memdialect.dialect import BufferOp, space_name
 from memdialect.ir.gpu import LAUNCH, launch_operands
 from memdialect.ir.ops import op_name
 
-_OUTSIDE = (OriginKind.ARGUMENT, OriginKind.GLOBAL, OriginKind.FOREIGN)
-
 
 class Overlaps:
     """A may-alias analysis that follows arguments through the module's calls and launches."""
@@ -29,7 +27,7 @@ class Overlaps:
     def _origins_overlap(self, function: Function, one: Origin, other: Origin) -> bool:
         if one is other:
             return True
-        spaces = {space_name(getattr(o.value.type, "memory_space", None)) for o in (one, other)}
+        spaces = {space_name(o.memory_space) for o in (one, other)}
         match one.kind, other.kind:
             case OriginKind.BUFFER, OriginKind.BUFFER:
                 return one.op.operands[0] is other.op.operands[0] and any(
@@ -42,8 +40,7 @@ class Overlaps:
                 pair = (one, other)
                 if any(map(_is_attribution, pair)) or not any(map(_is_unknown, pair)):
                     return False
-                may_be_named = all(o.kind in _OUTSIDE or o.summary.captured_by for o in pair)
-                return len(spaces) == 1 and may_be_named
+                return len(spaces) == 1 and one.is_exposed and other.is_exposed
             case OriginKind.GLOBAL, OriginKind.ARGUMENT:
                 return self._origins_overlap(function, other, one)
             case OriginKind.ARGUMENT, OriginKind.ARGUMENT | OriginKind.GLOBAL:

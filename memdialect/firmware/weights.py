@@ -20,7 +20,7 @@ from memdialect.targets import DataLayout, Target
 from memdialect.transforms.common.rewriting import rewrite_each
 from memdialect.transforms.pack_constants.initializers import UnknownBytes, initial_bytes
 
-_SIZES = Sizes(Target(), DataLayout())
+_SIZES = Sizes(Target(), DataLayout(), specified={}, partitioned=(), index_room=8)
 
 
 def fold_constants(module: Operation) -> None:

@@ -6,6 +6,7 @@
 
 import math
 import operator
+from fractions import Fraction
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +26,13 @@ RULES = RuleTable()
 
 def _truncated(a: int, b: int) -> int:
     return a // b if (a < 0) == (b < 0) else -(-a // b)
+
+
+def _fma(a: float, b: float, c: float) -> float:
+    """Rounded once. Python has `math.fma` only from 3.13."""
+    if not math.isfinite(plain := a * b + c):
+        return plain
+    return float(Fraction(a) * Fraction(b) + Fraction(c)) or plain
 
 
 _ON_INTEGERS: dict[str, Action] = {
@@ -52,7 +60,7 @@ _ON_FLOATS: dict[str, Action] = {
     "arith.fptoui": lambda a: int(a) if math.isfinite(a) else 0,
     "math.absi": abs,
     "math.erf": math.erf,
-    "math.fma": lambda a, b, c: a * b + c,
+    "math.fma": _fma,
     "complex.create": complex,
     "complex.re": lambda z: z.real,
     "complex.im": lambda z: z.imag,

@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from memdialect.dialect.attributes import ENTRY, frame_offsets
 from memdialect.interpreter.memory import Duration, TrackedBytes
-from memdialect.ir.attributes import text
+from memdialect.ir.inherent import is_private, symbol_name
 from memdialect.ir.ops import is_function, nested_ops, op_name
 from memdialect.support.graphs import reachable
 
@@ -88,7 +88,7 @@ class CallSites:
         name = _name(function)
         return (
             op_name(function) == "func.func"
-            and text(function.get_attr_or_prop("sym_visibility")) == "private"
+            and is_private(function)
             and ENTRY not in function.attributes
             and name not in self._address_taken
             and not self._is_recursive(name)
@@ -102,4 +102,4 @@ class CallSites:
 
 
 def _name(op: Operation) -> str:
-    return (is_function(op) and text(op.get_attr_or_prop("sym_name"))) or ""
+    return (is_function(op) and symbol_name(op)) or ""

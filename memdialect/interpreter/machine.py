@@ -37,8 +37,8 @@ from memdialect.interpreter.encodings import (
 from memdialect.interpreter.frames import CallSites, FrameInstance
 from memdialect.interpreter.memory import BufferInstance, ExecutionError, RunningOps, TrackedBytes
 from memdialect.ir.affine import Applied, Index
-from memdialect.ir.attributes import text
 from memdialect.ir.cfg import exits
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.ops import is_function, nested_ops, op_name
 from memdialect.ir.strided import StridedAlgebra
 
@@ -234,7 +234,7 @@ class Machine:
         return CallSites(self.interpreter.module)
 
     def _call(self, function: Operation, arguments: PythonValues) -> PythonValues:
-        body, name = function.regions[0], text(function.get_attr_or_prop("sym_name")) or ""
+        body, name = function.regions[0], symbol_name(function) or ""
         if body.first_block is None or body.first_block.first_op is None:
             return self.interpreter.call_external(name, function, arguments)
         frame = self._call_sites.frame(function, self.running.innermost, self.frame)

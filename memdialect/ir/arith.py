@@ -43,10 +43,9 @@ def _kinds() -> dict[str, tuple[str, bool]]:
 
 _KINDS = _kinds()
 INTEGER_OP_NAMES = frozenset({*_KINDS, "arith.cmpi"})
-_PREDICATES = [
-    (name[-2:], name[0] == "u") for name in "eq ne slt sle sgt sge ult ule ugt uge".split()
-]
-"""By the number that MLIR gives each predicate of `arith.cmpi`."""
+INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
+"""Those of `arith.cmpi` and `llvm.icmp`, in the order that MLIR numbers them."""
+_PREDICATES = [(name[-2:], name[0] == "u") for name in INTEGER_PREDICATES.split()]
 
 
 def integer_op(op: Operation | Block) -> IntegerOp | None:

@@ -19,6 +19,7 @@ from memdialect.analysis.dependence.movable_storage import (
 from memdialect.analysis.program import Program
 from memdialect.dialect import AllocOp, BufferOp, StorageType, space_name
 from memdialect.ir.attributes import text
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.memref import is_memref, memref_type, row_major_strides, static_strides
 from memdialect.ir.ops import ancestor_in, op_name, region_of
 from memdialect.ir.view_ops import is_layout_only_view
@@ -27,7 +28,6 @@ from memdialect.support.graphs import reachable
 from memdialect.support.units import align_up
 
 ALREADY_PLANNED = "its storage is already shared or placed"
-_OUTSIDE = (OriginKind.ARGUMENT, OriginKind.GLOBAL, OriginKind.FOREIGN)
 
 
 def static_view(value: SSAValue) -> StaticView | None:
@@ -79,11 +79,7 @@ def storage_of(buffer: BlockBuffer) -> AllocOp:
 def constant_globals(function: Operation) -> set[str | None]:
     """The names of the constants that `function` can refer to."""
     siblings = function.parent.ops if function.parent is not None else ()
-    return {
-        text(op.get_attr_or_prop("sym_name"))
-        for op in siblings
-        if op.get_attr_or_prop("constant") is not None
-    }
+    return {symbol_name(op) for op in siblings if op.get_attr_or_prop("constant") is not None}
 
 
 class OuterBuffer(NamedTuple):
@@ -161,7 +157,7 @@ class BlockBuffers:
 
     def _describe(self, origin: Origin) -> BlockBuffer:
         buffer = self._buffers[origin] = BlockBuffer(origin.value, dense_shape(origin.value))
-        if origin.kind in _OUTSIDE or origin.summary.captured_by is not None:
+        if origin.is_exposed:
             buffer.aliases = self._outside
         if isinstance(origin.op, BufferOp) and origin.op.parent is self._block:
             self._describe_own(buffer, origin, origin.op)

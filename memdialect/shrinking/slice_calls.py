@@ -11,8 +11,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from memdialect.analysis.dependence.structured import StructuredOp
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect.attributes import SLICE_WRITES
-from memdialect.ir.attributes import text
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.inherent import find_symbol
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import enclosing_ops, is_function
 from memdialect.shrinking.builder import IndexSum, InRange, SliceBuilder
@@ -94,9 +94,7 @@ def _declare(declaration: func.FuncOp, user: Operation) -> None:
     caller = next(op for op in enclosing_ops(user) if is_function(op))
     name = declaration.sym_name.data
     assert caller.parent is not None
-    known = next(
-        (op for op in caller.parent.ops if text(op.get_attr_or_prop("sym_name")) == name), None
-    )
+    known = find_symbol(caller.parent, name)
     if known is None:
         Rewriter.insert_op(declaration, InsertPoint.before(caller))
     elif (known.get_attr_or_prop("function_type"), known.attributes.get(SLICE_WRITES)) != (

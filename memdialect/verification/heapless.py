@@ -8,12 +8,7 @@ from memdialect.analysis.aliasing.origins import OriginKind
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import concurrent_region
 from memdialect.analysis.effects import DEVICE_SPACE
-from memdialect.analysis.frames.allocations import (
-    UNBOUNDED,
-    size_of,
-    space_of,
-    static_data,
-)
+from memdialect.analysis.frames.allocations import UNBOUNDED, size_of, space_of, static_data
 from memdialect.analysis.frames.frames import Frame, Frames, takes_pools
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect.attributes import ON_STACK, UNPLANNED

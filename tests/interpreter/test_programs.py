@@ -43,6 +43,7 @@ def printing(lines):
     constants = {
         "a": "-7 : i8", "b": "3 : i8", "x": "-2.5 : f32", "y": "0.75 : f32", "z": "0.0 : f32",
         "nan": "0x7FC00000 : f32", "big": "1.0e38 : f32", "i": "5 : index",
+        "tenth": "0.1 : f64", "ten": "10.0 : f64", "minus": "-1.0 : f64",
         "v": "dense<[1, -2, 3, 4]> : vector<4xi8>", "w": "dense<2> : vector<4xi8>",
         "late": "dense<[1.0, 0x7FC00000]> : vector<2xf32>",
         "early": "dense<[0x7FC00000, 1.0]> : vector<2xf32>",
@@ -75,6 +76,7 @@ def test_arithmetic_is_that_of_mlir():
                 for name in "absf exp tanh floor ceil round roundeven trunc erf atan".split()
             ),
             ("arith.mulf %big, %big : f32", "f32"),
+            ("math.fma %tenth, %ten, %minus : f64", "f64"),
             ("arith.divf %x, %z : f32", "f32"),
             ("math.rsqrt %y : f32", "f32"),
             ("math.ctlz %b : i8", "i8"),

@@ -227,3 +227,39 @@ def test_a_private_function_that_nothing_calls_is_named_as_such():
     text = "func.func private @unused() -> $T {\n new a\n return %a : $T\n}"
     error = refused(text, "arena=global", "the caller's to free")
     assert "nothing calls @unused" in str(error)
+
+
+def test_a_flag_that_a_callee_returns_shows_that_no_argument_is_freed():
+    text = """
+    func.func private @either(%given: $T, %go: i1) -> ($T, i1) {
+      %r = scf.if %go -> $T {
+        new fresh
+        mix given fresh
+        scf.yield %fresh : $T
+      } else {
+        scf.yield %given : $T
+      }
+      return %r, %go : $T, i1
+    }
+    func.func @entry(%a: $T, %go: i1) {
+      %r, %owned = call @either(%a, %go) : ($T, i1) -> ($T, i1)
+      show r
+      scf.if %owned {
+        memref.dealloc %r : $T
+      }
+      return
+    }
+    func.func @main() {
+      %yes = arith.constant true
+      %no = arith.constant false
+      new a
+      fill a 1
+      call @entry(%a, %yes) : ($T, i1) -> ()
+      call @entry(%a, %no) : ($T, i1) -> ()
+      show a
+      memref.dealloc %a : $T
+      return
+    }"""
+    assert check(text, "arena=global")[1].mallocs == 0
+    always = "%true = arith.constant true\nreturn %r, %true"
+    refused(text.replace("return %r, %go", always), "arena=global", "freed by @entry")

@@ -91,6 +91,23 @@ PROGRAMS = {
         temporary("b"),
         "show r",
     ),
+    "freed by a callee": function(
+        "private @consume(%given: memref<1024xi32>)",
+        "%dg = memref.cast %given : memref<1024xi32> to $D\nfill dg 1",
+        "new small\nmix dg small\nmemref.dealloc %given : memref<1024xi32>",
+        temporary("a", 1000),
+        "show small\nmemref.dealloc %small : $T",
+    )
+    + function(
+        "@main()",
+        *(
+            f"%{r} = memref.alloc() : memref<1024xi32>\n"
+            f"func.call @consume(%{r}) : (memref<1024xi32>) -> ()"
+            for r in "rs"
+        ),
+        HELPER,
+    )
+    + function("@helper()", temporary("a", 1040)),
     "a public callee": function("@helper()", temporary("a"))
     + function("@main()", temporary("a"), HELPER, temporary("b")),
     "a returned buffer": f"""func.func @make() -> memref<1024xi32> {{

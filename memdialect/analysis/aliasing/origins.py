@@ -143,6 +143,11 @@ class Origin:
     def memory_space(self) -> Attribute:
         return getattr(self.value.type, "memory_space", _NO_SPACE)
 
+    @property
+    def is_exposed(self) -> bool:
+        """Whether code outside its function may have a pointer to it."""
+        return self.kind in OUTSIDE_KINDS or self.summary.captured_by is not None
+
 
 @dataclass(eq=False)
 class Phi:

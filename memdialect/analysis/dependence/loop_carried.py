@@ -10,13 +10,7 @@ from memdialect.analysis.aliasing.phi_graph import PhiGraph
 from memdialect.analysis.control_flow import REPEATING
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.ir.loops import Induction, inductions
-from memdialect.ir.ops import (
-    ancestor_in,
-    block_of,
-    nesting_levels,
-    parent_of,
-    region_of,
-)
+from memdialect.ir.ops import ancestor_in, block_of, nesting_levels, parent_of, region_of
 from memdialect.support.graphs import strongly_connected_components
 from memdialect.targets import Control
 

@@ -13,6 +13,7 @@ from memdialect.analysis.program import Program
 from memdialect.dialect import AllocOp, BufferOp, ScopeOp, StorageType, space_name
 from memdialect.dialect.attributes import ALIGN, OFFSET, SIZE
 from memdialect.ir.attributes import argument_attributes, integer
+from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import enclosing_ops, parent_of
 
@@ -88,7 +89,7 @@ def future_storage(program: Program, origin: Origin) -> UnplacedStorage | None:
         return None
     if not address_is_unobserved(origin) or is_shared_by_threads(program, op):
         return None
-    alignment = integer(op.get_attr_or_prop("alignment")) or 1
+    alignment = stated_alignment(op) or 1
     attributes = {name: value for name, value in op.attributes.items() if name != "alignment"}
     return UnplacedStorage(
         origin.value, size, alignment, (), sharing_scope(program, op), attributes

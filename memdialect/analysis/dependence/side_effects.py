@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation
 
-from memdialect.analysis.aliasing.origins import OUTSIDE_KINDS, Access, Origin, OriginKind
+from memdialect.analysis.aliasing.origins import Access, Origin, OriginKind
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.program import Program
 from memdialect.ir.ops import nested_ops
@@ -31,8 +31,7 @@ class SideEffects:
         aliases = self._program.memory(function).aliases
         for _, access in aliases.accesses_in(op):
             for origin in aliases.backing(access.value):
-                is_outside = origin.kind in OUTSIDE_KINDS or origin.summary.captured_by is not None
-                if is_outside and not self._is_constant(function, origin):
+                if origin.is_exposed and not self._is_constant(function, origin):
                     yield origin, access
 
     def _is_constant(self, function: Function, origin: Origin) -> bool:

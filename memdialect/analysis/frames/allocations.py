@@ -82,6 +82,17 @@ def allocations_behind(origin: Origin) -> list[Origin]:
     return [each for each in found if each.kind is not OriginKind.RETURNED]
 
 
+def consumed_allocations(program: Program) -> set[Operation]:
+    """The allocations, and the calls that return one, whose buffer a callee frees."""
+    return {
+        origin.op
+        for aliases in (program.memory(function).aliases for function in program.functions)
+        for op, value in aliases.frees
+        if op in program.graph.callee and program.really_frees(op)
+        for origin in aliases.origins(value)
+    }
+
+
 def stack_owner(alloca: Operation) -> Operation:
     """The function or the kernel whose stack frame holds `alloca`."""
     return next(op for op in enclosing_ops(alloca) if is_function(op) or starts_kernel(op))

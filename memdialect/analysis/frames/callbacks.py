@@ -10,13 +10,7 @@ from memdialect.analysis.effects import CALL, INDIRECT_CALL
 from memdialect.analysis.externals import is_own_function
 from memdialect.analysis.program import Program
 from memdialect.ir.cfg import endless_blocks, exits
-from memdialect.ir.ops import (
-    constant_value,
-    nested_ops,
-    nesting_levels,
-    op_name,
-    region_of,
-)
+from memdialect.ir.ops import constant_value, nested_ops, nesting_levels, op_name, region_of
 
 _CLOSED_DIALECTS = frozenset(
     """affine arith bufferization builtin cf complex gpu index linalg llvm math memref nvgpu nvvm

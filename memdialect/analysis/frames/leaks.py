@@ -9,13 +9,7 @@ from xdsl.ir import Operation
 
 from memdialect.analysis.control_flow import REPEATING, is_always_followed
 from memdialect.analysis.frames.frames import Frame, Frames, UnplannedAllocation
-from memdialect.ir.ops import (
-    block_of,
-    blocks_in,
-    nesting_levels,
-    parent_of,
-    region_of,
-)
+from memdialect.ir.ops import block_of, blocks_in, nesting_levels, parent_of, region_of
 
 
 class Repetition(NamedTuple):

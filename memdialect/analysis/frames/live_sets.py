@@ -9,13 +9,8 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from memdialect.analysis.aliasing.origins import Origin
-from memdialect.analysis.frames.allocations import (
-    UNBOUNDED,
-)
-from memdialect.analysis.frames.frames import (
-    Frame,
-    Storage,
-)
+from memdialect.analysis.frames.allocations import UNBOUNDED
+from memdialect.analysis.frames.frames import Frame, Storage
 from memdialect.analysis.frames.phases import Phases
 from memdialect.support.intervals import Interval, Lifetime, intersect, profile, unite
 from memdialect.support.units import align_up

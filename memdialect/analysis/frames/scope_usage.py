@@ -6,11 +6,7 @@ from xdsl.ir import Region
 
 from memdialect.analysis.aliasing.origins import OriginKind
 from memdialect.analysis.call_graph import Function
-from memdialect.analysis.frames.allocations import (
-    UNBOUNDED,
-    size_of,
-    space_of,
-)
+from memdialect.analysis.frames.allocations import UNBOUNDED, size_of, space_of
 from memdialect.analysis.program import Program
 
 

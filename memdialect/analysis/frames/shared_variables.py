@@ -12,6 +12,7 @@ from memdialect.analysis.frames.allocations import UNBOUNDED, global_data
 from memdialect.analysis.program import Program
 from memdialect.ir.attributes import elements, integer, text
 from memdialect.ir.gpu import workgroup_attributions
+from memdialect.ir.inherent import stated_alignment, symbol_name
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import enclosing_ops, nested_ops, op_name
 from memdialect.support.graphs import reachable
@@ -114,13 +115,9 @@ def _taken_by(program: Program, op: Operation) -> SharedVariable | None:
         symbol = text(op.get_attr_or_prop("global_name"))
         for each in program.graph.outside_functions:
             scope = each.parent_op()
-            if (
-                text(each.get_attr_or_prop("sym_name")) == symbol
-                and scope
-                and scope.is_ancestor(op)
-            ):
+            if symbol_name(each) == symbol and scope and scope.is_ancestor(op):
                 data = global_data(program, each)
-                alignment = integer(each.get_attr_or_prop("alignment"))
+                alignment = stated_alignment(each)
                 natural = program.sizes.layout.max_scalar_alignment
                 return SharedVariable(each, data.name, data.size, alignment or natural)
     return None

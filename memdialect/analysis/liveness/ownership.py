@@ -33,8 +33,11 @@ from memdialect.support.graphs import reachable
 _Owned: TypeAlias = tuple[AliasRoot, SSAValue | None]
 """An alias root, and the flag that is true if it is owned, or None if it always is."""
 
-FreshResults: TypeAlias = Collection[tuple[Function, int]]
-"""The results that are always new allocations, though by their aliases they need not be."""
+FreshResults: TypeAlias = Collection[tuple[Function, int, int | None]]
+"""
+The results that are new allocations, though by their aliases they need not be: always, or else
+whenever the result at the second position, an ownership flag, is true.
+"""
 
 
 def _is_in_else(terminator: Operation, condition: SSAValue) -> bool:
@@ -88,9 +91,9 @@ class Ownership:
         """
         return self._owned(value, [None])
 
-    def is_fresh(self, value: SSAValue) -> bool:
-        """Whether `value` is always allocated on the heap, by this function or a callee."""
-        return all(origin.kind in FRESH_KINDS for origin in self.origins(value))
+    def is_fresh(self, value: SSAValue, flag: SSAValue | None = None) -> bool:
+        """Whether this function or a callee has allocated `value`, always or if `flag` holds."""
+        return all(origin.kind in FRESH_KINDS for origin in self._owned(value, [flag]))
 
     def sharing_address(
         self,
@@ -160,22 +163,24 @@ class Ownership:
     def _pairs(self, value: SSAValue, flag: SSAValue | None) -> list[_Owned]:
         alias_roots = self._aliases.alias_roots(value)
         if self._fresh and len(alias_roots) > 1:
-            alias_roots = self._roots_past_calls(value)
+            alias_roots = self._roots_past_calls(value, flag)
         return [(alias_root, flag) for alias_root in alias_roots]
 
-    def _roots_past_calls(self, value: SSAValue) -> list[AliasRoot]:
-        """The alias roots of `value`, without the arguments of calls that return a clone."""
+    def _roots_past_calls(self, value: SSAValue, flag: SSAValue | None) -> list[AliasRoot]:
+        """The alias roots of `value`, without the arguments of calls whose result is fresh."""
         found: list[AliasRoot] = []
         for each in reachable([value], self._viewed):
             roots = self._aliases.alias_roots(each)
-            if (
-                isinstance(each, OpResult)
-                and (self._graph.callee.get(each.op), each.index) in self._fresh
-            ):
+            if isinstance(each, OpResult) and self._is_fresh_result(each, flag):
                 found += (root for root in roots if root in self._aliases.allocations[each.op])
             elif not self._viewed(each):
                 found += roots
         return found
+
+    def _is_fresh_result(self, result: OpResult, flag: SSAValue | None) -> bool:
+        callee = self._graph.callee.get(result.op)
+        own = flag.index if isinstance(flag, OpResult) and flag.op is result.op else None
+        return any((callee, result.index, each) in self._fresh for each in (None, own))
 
     def _viewed(self, value: SSAValue) -> Sequence[SSAValue]:
         """The operands that a view or a select takes its memory from."""

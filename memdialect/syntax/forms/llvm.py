@@ -8,6 +8,7 @@ from xdsl.dialects.llvm import LLVMStructType
 from xdsl.ir import Attribute
 from xdsl.parser import UnresolvedOperand
 
+from memdialect.ir.arith import INTEGER_PREDICATES
 from memdialect.ir.attributes import integers
 from memdialect.syntax.forms.form import Form, each, other_attributes
 from memdialect.syntax.forms.func import (
@@ -182,7 +183,7 @@ _PURE = each(
         "llvm.icmp",
         "lhs:T rhs:T -> booleans(T)",
         " $predicate %lhs, %rhs# : !T",
-        {"predicate": _quoted("eq ne slt sle sgt sge ult ule ugt uge")},
+        {"predicate": _quoted(INTEGER_PREDICATES)},
     ),
     Form(
         "llvm.fcmp",

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import IntegerType, i1, i32
 from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
+from memdialect.ir.arith import INTEGER_PREDICATES
 from memdialect.ir.attributes import shape_of
 from memdialect.syntax.forms.form import Form, each, other_attributes
 from memdialect.syntax.forms.properties import (
@@ -32,7 +33,6 @@ _MAYBE_FLOAT = {"fastmath": replace(FASTMATH, default=None)}
 _OVERFLOW = {"overflowFlags": angled("arith.overflow").defaulting_to("#arith.overflow<none>")}
 _ROUNDING = numbered_keyword("to_nearest_even downward upward toward_zero to_nearest_away", i32)
 _ROUNDED = {**_MAYBE_FLOAT, "roundingmode": _ROUNDING.optional}
-_INTEGER_PREDICATES = "eq ne slt sle sgt sge ult ule ugt uge"
 _FLOAT_PREDICATES = "false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"
 
 
@@ -119,7 +119,7 @@ _ARITH = each(
         "arith.cmpi",
         "lhs:I rhs:I -> booleans(I)",
         " $predicate, %lhs, %rhs# : !I",
-        {"predicate": numbered_keyword(_INTEGER_PREDICATES)},
+        {"predicate": numbered_keyword(INTEGER_PREDICATES)},
     ),
     Form(
         "arith.cmpf",
@@ -188,7 +188,7 @@ _INDEX = each(
         "index.cmp",
         "lhs:index rhs:index -> i1",
         " $pred(%lhs, %rhs)#",
-        {"pred": keyword("#index<cmp_predicate ", _INTEGER_PREDICATES)},
+        {"pred": keyword("#index<cmp_predicate ", INTEGER_PREDICATES)},
     ),
 )
 

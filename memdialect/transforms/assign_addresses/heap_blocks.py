@@ -17,6 +17,7 @@ from xdsl.ir import Operation
 from memdialect import packing
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.dependence.loop_carried import lifetime_block
+from memdialect.analysis.frames.allocations import consumed_allocations
 from memdialect.analysis.frames.callbacks import unbounded_calls
 from memdialect.analysis.frames.dynamic_sizes import SCALES
 from memdialect.analysis.frames.frames import Frame, Frames, Storage
@@ -56,8 +57,9 @@ class HeapBlocks:
         self._unbounded_calls = unbounded_calls(frames.program)
         self._independent = IndependentSizes(frames) if has_independent_sizes(frames) else None
         self._peaks: dict[Frame, _Bytes] = {}
-        # How many allocations of a loop-carried buffer exist at once is only bounded, not known.
-        self._is_exact = not any(
+        # There are only bounds on when a callee frees its argument, and on how many allocations
+        # of a loop-carried buffer exist at once.
+        self._is_exact = not consumed_allocations(frames.program) and not any(
             frames.program.memory(each.timeline.function).aliases.phis_of(each.origin)
             for frame in frames.all
             for each in frame.unplanned

@@ -8,22 +8,16 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.ir import Operation
 
 from memdialect.analysis.aliasing.origins import OriginKind
+from memdialect.analysis.frames.allocations import consumed_allocations
 from memdialect.analysis.manager import AnalysisManager, Preserved
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import PlanError, collect_remarks, emit_remarks
-from memdialect.dialect.attributes import (
-    PLANNED_ARENA,
-    PREFIX,
-    TYPED_STORAGE,
-)
+from memdialect.dialect.attributes import PLANNED_ARENA, PREFIX, TYPED_STORAGE
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.transforms.common.llvm_attributes import drop_distinct_objects
 from memdialect.transforms.common.options import ImportingPass
 from memdialect.transforms.common.pass_manager import PassManager
-from memdialect.transforms.common.rewriting import (
-    adopt,
-    clone_with_names,
-)
+from memdialect.transforms.common.rewriting import adopt, clone_with_names
 from memdialect.transforms.convert_memref_to_mem.barrier_bounds import end_at_barriers
 from memdialect.transforms.convert_memref_to_mem.buffers import BufferConverter
 from memdialect.transforms.convert_memref_to_mem.deallocs import (
@@ -87,10 +81,10 @@ class ConvertMemrefToMemPass(ImportingPass):
         peaks: Peaks = {}
         if mode == "alloc" and _frees_anything(analyses.program):
             peaks = record_input_peaks(analyses.program)
-        if peaks and _has_merges_or_results(analyses.program):
+        if peaks and _may_hold_longer(analyses.program):
             _convert_within(analyses, is_typed, peaks)
         else:
-            _convert(analyses, is_typed, ())
+            _convert(analyses, is_typed, (), ())
         if self.state and protect_state(analyses.program, mode):
             analyses.invalidate()
 
@@ -113,16 +107,20 @@ class ConvertMemrefToMemPass(ImportingPass):
 
 def _convert_within(analyses: AnalysisManager, is_typed: bool, peaks: Peaks) -> None:
     """
-    A plan may hold a buffer that is yielded or returned for longer than the input did. If that
-    raises the peak, such buffers stay on the heap: first those at the new peak, and then all.
+    A plan may hold a buffer that is yielded, returned or freed by a callee for longer than the
+    input did. If that raises the peak, such buffers stay on the heap: first those at the new peak,
+    and then all.
     """
     module = analyses.module
     original, refused = clone_with_names(module), set[int]()
     for attempt in itertools.count():
         allocs = [op for op in nested_ops(module) if op_name(op) == "memref.alloc"]
+        consumed = consumed_allocations(analyses.program)
         with collect_remarks() as remarks:
-            extended = _convert(analyses, is_typed, {allocs[number] for number in refused})
-        costly = extended and storage_above_peak(analyses.program, peaks).intersection(extended)
+            extended = _convert(analyses, is_typed, {allocs[n] for n in refused}, consumed)
+        costly = extended and storage_above_peak(
+            analyses.program, peaks, any_consumed=bool(consumed)
+        ).intersection(extended)
         culprits = extended if attempt > 1 and costly else costly
         blamed = {alloc for storage in culprits for alloc in extended[storage]}
         numbers = {number for number, op in enumerate(allocs) if op in blamed}
@@ -138,22 +136,25 @@ def _frees_anything(program: Program) -> bool:
     return any(program.memory(function).aliases.frees for function in program.functions)
 
 
-def _has_merges_or_results(program: Program) -> bool:
+def _may_hold_longer(program: Program) -> bool:
     all_aliases = (program.memory(function).aliases for function in program.functions)
-    return any(
+    return bool(consumed_allocations(program)) or any(
         each.phis or any(origin.kind is OriginKind.RETURNED for origin in each.all_origins)
         for each in all_aliases
     )
 
 
 def _convert(
-    analyses: AnalysisManager, is_typed: bool, too_costly: Container[Operation]
+    analyses: AnalysisManager,
+    is_typed: bool,
+    too_costly: Container[Operation],
+    consumed: Container[Operation],
 ) -> Planned:
-    """The result maps the storage of yielded or returned buffers to the input's allocations."""
+    """The result maps the storage that may be held for longer to the input's allocations."""
     verdict, program = remove_deallocs(analyses.program, too_costly)
     explain_verdict(program, verdict)
     converter = BufferConverter(
-        program, dict.fromkeys(verdict.planned, ()), verdict.permanent, is_typed
+        program, dict.fromkeys(verdict.planned, ()), verdict.permanent, is_typed, consumed
     )
     for function in program.functions:
         converter.convert(function)

@@ -84,7 +84,9 @@ class AllocationChecks:
                 or self._check_return(origin, function)
             )
             if refusal is None and origin.op in self._too_costly:
-                how = "returned" if origin.is_returned else "yielded or passed to another block"
+                how = "yielded or passed to another block"
+                if origin.is_returned or origin.summary.freed_by in self._program.graph.callee:
+                    how = "returned" if origin.is_returned else "freed by a callee"
                 refusal = Refusal(f"it is {how}, so a plan would hold it longer and raise the peak")
             if refusal is None and origin.is_returned:
                 if origin in slots:

@@ -1,6 +1,6 @@
 """Replaces each planned `memref.alloc` by storage and a buffer."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
 from xdsl.dialects import memref
@@ -66,6 +66,8 @@ class BufferConverter:
     planned: Planned
     permanent: set[Operation]
     is_typed: bool
+    consumed: Container[Operation]
+    """The allocations that a callee freed. They may now be held until it returns."""
     extended: Planned = field(default_factory=lambda: {})
     _out_parameters: dict[Function, list[OutParameter]] = field(default_factory=lambda: {})
     _changed_summaries: set[Function] = field(default_factory=lambda: set[Function]())
@@ -117,7 +119,7 @@ class BufferConverter:
         rewrite_each(pattern.origins, pattern)
         for op, storage in pattern.storages.items():
             # A phi keeps all its incoming buffers live, so their lifetimes may grow.
-            if planned[op] or memory.aliases.phis_of(pattern.origins[op]):
+            if planned[op] or op in self.consumed or memory.aliases.phis_of(pattern.origins[op]):
                 self.extended[storage] = planned[op] or (op,)
         if returned:
             program.reanalyze(function)

@@ -16,8 +16,8 @@ from memdialect.analysis.frames.peak_usage import PeakUsage
 from memdialect.analysis.program import Program
 from memdialect.dialect import LendOp
 from memdialect.dialect.attributes import INPUT_PEAKS, set_bytes_by_space
-from memdialect.ir.attributes import integer
 from memdialect.ir.cfg import block_order, successors
+from memdialect.ir.inherent import stated_alignment
 from memdialect.support.intervals import intersect, unite
 from memdialect.targets import Control
 
@@ -48,11 +48,17 @@ class _Walk:
         self, program: Program, function: Function, scale: int, callees: Mapping[Function, "_Walk"]
     ) -> None:
         self.peak, self.total = Counter[str](), Counter[str]()
+        self.early_peak: Counter[str] | None = None
+        """If it frees an argument, the peak until then."""
         self._program, self._scale, self._callees = program, scale, callees
         self._aliases = program.memory(function).aliases
+        self._arguments = self._aliases.phi_graph.origin_mask(
+            origin for origin in self._aliases.all_origins if origin.kind is OriginKind.ARGUMENT
+        )
         self._level = Counter[str]()
         self._held: dict[Origin, int] = {}
         self._changes: list[tuple[Origin, int]] = []
+        self._outer_peaks: list[Counter[str]] = []
         self._frees: dict[Operation, list[SSAValue]] = {}
         for op, value in self._aliases.frees:
             self._frees.setdefault(op, []).append(value)
@@ -77,33 +83,49 @@ class _Walk:
             self._change(origin, held[origin])
 
     def _block(self, block: Block) -> None:
+        may_run = self._program.graph.may_run
         for op in self._aliases.relevant_ops.get(block, ()):
-            if op.regions or op in self._program.graph.may_run:
+            callees = [*filter(None, map(self._callees.get, may_run.get(op, ())))]
+            for callee in callees:
+                early = callee.early_peak if op in self._frees else None
+                self.peak |= self._level + (callee.peak if early is None else early)
+                self.total += callee.total
+            if op.regions:
                 self._enter(op)
+            if callees and op in self._frees:
+                self._free(op)
+                for callee in callees:
+                    self.peak |= self._level + callee.peak
             for origin in self._aliases.allocations.get(op, ()):
                 if origin.kind in (OriginKind.HEAP, OriginKind.RETURNED, OriginKind.STORAGE):
                     self._allocate(origin)
-            for value in self._frees.get(op, ()):
-                origins = self._aliases.origin_set(value)
-                fewer, more = sorted((origins, self._held), key=len)
-                if held := [each for each in fewer if each in more]:
-                    largest = max(held, key=self._held.__getitem__)
-                    self._change(largest, -self._held[largest])
+            if not callees:
+                self._free(op)
+
+    def _free(self, op: Operation) -> None:
+        for value in self._frees.get(op, ()):
+            origins = self._aliases.origin_set(value)
+            fewer, more = sorted((origins, self._held), key=len)
+            if held := [each for each in fewer if each in more]:
+                largest = max(held, key=self._held.__getitem__)
+                self._change(largest, -self._held[largest])
+            elif self.early_peak is None and origins.mask & self._arguments:
+                self.early_peak = self.peak.copy()
+                for peak in self._outer_peaks:
+                    self.early_peak |= peak
 
     def _enter(self, op: Operation) -> None:
-        for callee in filter(None, map(self._callees.get, self._program.graph.may_run.get(op, ()))):
-            self.peak |= self._level + callee.peak
-            self.total += callee.total
         control = self._program.table.of(op).control
         if control is Control.BRANCH and len(op.regions) > 1:
             return self._branch(op)
-        peak, level, self.peak = self.peak, self._level.copy(), Counter[str]()
+        self._outer_peaks.append(self.peak)
+        level, self.peak = self._level.copy(), Counter[str]()
         for region in op.regions:
             self._region(region)
         if control in (Control.LOOP, Control.WHILE):
             # What one iteration leaves behind is there during the next.
             self.peak += self._level - level
-        self.peak |= peak
+        self.peak |= self._outer_peaks.pop()
 
     def _branch(self, op: Operation) -> None:
         outcomes: list[Counter[Origin]] = []
@@ -124,9 +146,7 @@ class _Walk:
             self._change(origin, size)
 
     def _allocate(self, origin: Origin) -> None:
-        asked = (
-            integer(each.op.get_attr_or_prop("alignment")) or 1 for each in (origin, *origin.fresh)
-        )
+        asked = (stated_alignment(each.op) or 1 for each in (origin, *origin.fresh))
         size = estimate(self._program, origin, self._scale)
         size += max(self._program.sizes.layout.malloc_alignment, *asked)
         self._change(origin, size)
@@ -165,10 +185,10 @@ def record_input_peaks(program: Program) -> Peaks:
     return peaks
 
 
-def storage_above_peak(program: Program, peaks: Peaks) -> set[Operation]:
+def storage_above_peak(program: Program, peaks: Peaks, *, any_consumed: bool) -> set[Operation]:
     """The storage that is live at a peak higher than the input's, or across a recursive call."""
     frames = program.get(Frames)
-    if any(
+    if any_consumed or any(
         frame.unplanned or not all(n.in_parent_arena for n in frame.nested) for frame in frames.all
     ):
         # Its arenas may be split, and then no callee shares its caller's.

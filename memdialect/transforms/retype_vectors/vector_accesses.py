@@ -10,7 +10,7 @@ from xdsl.ir.affine import AffineBinaryOpKind
 
 from memdialect.analysis.dependence.indexing import element_access
 from memdialect.analysis.sizes.type_sizes import Sizes
-from memdialect.ir.affine import Applied, Index, applied_map
+from memdialect.ir.affine import MAP_OPS, Applied, Index, applied_map
 from memdialect.ir.arith import IntegerOp, integer_op
 from memdialect.ir.load_store import LoadStore
 from memdialect.ir.loops import inductions
@@ -80,7 +80,7 @@ def known_factor(index: Index, most: int, depth: int = _MAX_DEPTH) -> int:
     if isinstance(owner := index.owner, Block):
         own = [each for each in inductions(parent_of(owner)) or () if each.variable is index]
         return least([*own[0].lower, own[0].step]) if own else 1
-    if op_name(owner) in ("affine.apply", "affine.min", "affine.max"):
+    if op_name(owner) in MAP_OPS:
         return least(applied_map(owner))
     match integer_op(owner):
         case IntegerOp("add" | "sub" | "rem" | "min" | "max" | "cast" | "select", _, operands):
