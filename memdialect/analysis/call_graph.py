@@ -61,8 +61,7 @@ class Function:
     @property
     def is_entry(self) -> bool:
         """Whether it may be called from outside the module."""
-        private = is_private(self.op)
-        return not self.is_external and (not private or ENTRY in self.op.attributes)
+        return not self.is_external and (not is_private(self.op) or ENTRY in self.op.attributes)
 
     @property
     def has_fixed_signature(self) -> bool:
@@ -72,8 +71,9 @@ class Function:
     @property
     def is_internal(self) -> bool:
         """Whether all its callers are known, so that its signature may change."""
-        hidden_callers = self.is_entry or self.has_fixed_signature or self.is_recursive
-        return bool(self.callers) and not self.is_external and not hidden_callers
+        if not self.callers or self.is_recursive or self.has_fixed_signature:
+            return False
+        return not self.is_external and not self.is_entry
 
 
 _MAY_NAME_SYMBOL = frozenset({SymbolRefAttr, ArrayAttr, DictionaryAttr})

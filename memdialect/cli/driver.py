@@ -121,7 +121,7 @@ class Driver:
                 only = self.steps[0].module_pass if len(self.steps) == 1 else None
                 self._verify_result(module, only)
             with self._stage("print"):
-                return self._print(module)
+                return self._print(module, is_verified=not self.settings.disable_verify)
         except ReadError as error:
             messages.append(Diagnostic("error", error.position, error.message))
         except PlanError as error:
@@ -178,12 +178,13 @@ class Driver:
             blame = Note(None, f"the input was valid, so this is a bug in {which}")
             raise PlanError(error.op, error.message, [*error.notes, blame]) from error
 
-    def _print(self, module: ModuleOp) -> str:
+    def _print(self, module: ModuleOp, is_verified: bool = False) -> str:
         text = print_module(
             module,
             generic=self.settings.generic,
             debuginfo=self.settings.debuginfo,
             elide_above=self.settings.elide_above,
+            assume_verified=is_verified,
         )
         return text if text.endswith("\n") else text + "\n"
 

@@ -65,6 +65,7 @@ _SPACE_OUTSIDE_STRINGS = re.compile(rf"({STRING})|\s+")
 _LLVM_TYPES = ("!llvm.ptr<", "!llvm.array<", "!llvm.struct<", "!llvm.func<")
 _EXACT_ELEMENTS = (i1, i8, i16, i32, i64, IndexType(), f32, f64)
 _MOST_DECODED_ELEMENTS = 100
+_SCALAR_TEXT = re.compile(r"-?\d[\w.+-]* : (?:index|[if]\d+)(?![\w$.])")
 
 
 class AttributeReader(AliasReader):
@@ -141,7 +142,15 @@ class AttributeReader(AliasReader):
             return self._read_unparsed()
         if token.text == "array" and re.match(r"<\s*b?f", self.source[token.end : token.end + 9]):
             return self._read_unparsed()
-        return super().parse_optional_attribute()
+        if (scalar := _SCALAR_TEXT.match(self.source, token.start)) is None:
+            return super().parse_optional_attribute()
+        if (known := self._attributes.get(scalar[0])) is not None:
+            self.jump(scalar.end())
+            return known
+        found = super().parse_optional_attribute()
+        if found is not None and self._ended_at(scalar.end()):
+            self._attributes[scalar[0]] = found
+        return found
 
     def attribute_from(self, text: str) -> Attribute:
         """The attribute that `text` spells, where a custom form abbreviates or implies it."""

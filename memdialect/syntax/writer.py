@@ -43,6 +43,7 @@ class Writer(Printer):
         self, root: Operation | None = None, *, generic: bool = False, debuginfo: bool = False
     ) -> None:
         super().__init__(StringIO(), print_generic_format=generic, print_debuginfo=debuginfo)
+        self.assume_verified = False
         self._parts: list[str] = []
         self._excerpts: list[Excerpt] = []
         self._texts: dict[int, tuple[str, Attribute]] = {}

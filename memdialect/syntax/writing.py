@@ -23,12 +23,16 @@ def print_module(
     generic: bool = False,
     debuginfo: bool = False,
     elide_above: int | None = None,
+    assume_verified: bool = False,
 ) -> str:
     """
     The text of a module and its resources, in custom form wherever that is exact. Constants with
-    more than `elide_above` elements lose their values, unless those are all the same.
+    more than `elide_above` elements lose their values, unless those are all the same. An invalid op
+    is printed in generic form, which `assume_verified` saves checking for.
     """
-    return "".join(_chunks(module, _ModuleWriter(module, generic, debuginfo, elide_above)))
+    writer = _ModuleWriter(module, generic, debuginfo, elide_above)
+    writer.assume_verified = assume_verified
+    return "".join(_chunks(module, writer))
 
 
 def write_module(

@@ -1,5 +1,6 @@
 """mem-hoist."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from xdsl.dialects import arith
@@ -39,13 +40,19 @@ class HoistPass(ManagedPass):
     def run(self, manager: PassManager) -> Preserved:
         program = manager.analyses.program
         hoisting = Hoisting(program)
+        points = {
+            storage: hoist_point
+            for function in program.functions
+            if function.allocates
+            for storage in nested_ops(function.op)
+            if type(storage) is AllocOp
+            and (hoist_point := _destination(program, hoisting, storage))
+        }
+        arrivals = Counter(hoist_point.block for hoist_point in points.values())
         pattern = MoveStorage(program)
-        for function in (function for function in program.functions if function.allocates):
-            for storage in nested_ops(function.op):
-                if type(storage) is AllocOp and (
-                    hoist_point := _destination(program, hoisting, storage)
-                ):
-                    pattern.add(storage, hoist_point)
+        for storage, hoist_point in points.items():
+            if arrivals[hoist_point.block] > 1 or not _stays(storage, hoist_point):
+                pattern.add(storage, hoist_point)
         has_moved = rewrite_each(pattern.hoist_points, pattern)
         erase_unused_arithmetic(program.table, pattern.old_sizes)
         return Preserved.CALL_GRAPH if has_moved else Preserved.ALL
@@ -65,8 +72,13 @@ def _destination(program: Program, hoisting: Hoisting, storage: AllocOp) -> Hois
             f"this storage is allocated each time '{op_name(owner)}' runs its region: its size, "
             "or whether it is needed, is not known outside",
         )
+    return hoist_point
+
+
+def _stays(storage: AllocOp, hoist_point: HoistPoint) -> bool:
+    """Whether hoisting would only compute its size a second time."""
     is_there = hoist_point == HoistPoint(block_of(storage), None) and opens_block(storage)
-    return None if is_there else hoist_point
+    return is_there and bool(storage.operands)
 
 
 @dataclass

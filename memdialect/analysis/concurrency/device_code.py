@@ -30,6 +30,8 @@ from memdialect.targets.target import WORKGROUP_SPACES
 _ONLY_ON_DEVICE = frozenset(LEVEL_OF_ID_OP) | frozenset(
     "gpu.global_id gpu.block_dim gpu.grid_dim gpu.shuffle gpu.subgroup_reduce".split()
 )
+_HOST_DIALECTS = ("arith.", "memref.", "mem.")
+"""Most ops are of these, and none of their own is a barrier or a call."""
 _DEVICE_DIALECTS = ("nvvm.", "rocdl.", "amdgpu.", "nvgpu.device_")
 TEAM_OF_LEVEL: dict[Level, str] = {
     "lane": "thread",
@@ -147,6 +149,8 @@ class DeviceCode:
         if op.regions:
             return team_of_region(op) is not None
         name = op_name(op)
+        if name.startswith(_HOST_DIALECTS) and not self.table.is_declared(op):
+            return False
         if name in _ONLY_ON_DEVICE or name.startswith(_DEVICE_DIALECTS) or self.is_barrier(op):
             return True
         callees = self._graph.may_run.get(op, ()) if name != LAUNCH_FUNC else ()

@@ -76,7 +76,9 @@ class Overwrites:
     def is_first(self, memory: FunctionMemory, origin: Origin) -> bool:
         if origin.summary.captured_by is not None or not origin.summary.written:
             return False
-        return not _is_needed(self.tree(origin, memory.aliases.accesses_of(origin)), True)
+        accesses = memory.aliases.accesses_of(origin)
+        starts_with_read = bool(accesses) and not accesses[0][1].writes
+        return not starts_with_read and not _is_needed(self.tree(origin, accesses), True)
 
     def tree(self, origin: Origin, accesses: Sequence[OpAccess]) -> list[Node]:
         """The tree of `accesses`, which are all those of `origin`, within its own region."""
@@ -97,7 +99,7 @@ class Overwrites:
         view = self._views.of(access.value)
         if view is None or view.root is not origin.value:
             return None
-        if self._is_declared(op, access):
+        if self.is_declared(op, access):
             is_alone = all(a is access or not a.reads for _, a in _inside(op, accesses, index))
             return op if is_alone and self._views.whole(access.value) is origin.value else None
         if access.reads or sum(each is access.value for each in op.operands) != 1:
@@ -169,7 +171,7 @@ class Overwrites:
         is_counted = bool(self._footprints.inductions(op))
         return is_counted or self._program.table.of(op).control is Control.ONCE
 
-    def _is_declared(self, op: Operation, access: Access) -> bool:
+    def is_declared(self, op: Operation, access: Access) -> bool:
         """Whether the table, or the body of a callee, says that `op` overwrites this operand."""
         program = self._program
         operands = tuple(op.operands)

@@ -158,7 +158,7 @@ class Form:
 
     def write(self, out: Writer, op: Operation) -> None:
         """Raises if the op is invalid or its custom form would not read back the same."""
-        match = self.verify(op)
+        match = self.signature.match(op) if out.assume_verified else self.verify(op)
         demand(op.properties.keys() <= self.properties.keys(), "has an unknown property")
         demand(op.attributes.keys().isdisjoint(self.properties), "has a misplaced property")
         if not isinstance(self.syntax, str):

@@ -92,8 +92,8 @@ def _costly_functions(program: Program, only_recursion: bool) -> dict[str, set[F
             allowed = recorded[function].get(space, peak) if function in recorded else peak
             if peak > (0 if function in unbounded else allowed):
                 found.setdefault(space, set()).add(function)
-    frames = program.get(Frames)
-    if not only_recursion and has_independent_sizes(frames):
+    is_dynamic = not only_recursion and any(INPUT_PEAKS[-1] in f.op.attributes for f in roots)
+    if is_dynamic and has_independent_sizes(frames := program.get(Frames)):
         sizes = IndependentSizes(frames)
         for function in roots:
             for space in bytes_by_space(function.op, INPUT_PEAKS[-1]):

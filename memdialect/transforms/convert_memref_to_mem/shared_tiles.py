@@ -66,7 +66,7 @@ class _Tiles:
         """Those that a caller could make instead, and whether each is surely freed."""
         self.localized: set[Operation] = set()
         """The globals that some kernel has replaced."""
-        for function in filter(self.can_take_parameters, program.functions):
+        for function in program.functions:
             self.allocs.update(self._own_allocs(function))
 
     def can_take_parameters(self, function: Function) -> bool:
@@ -97,14 +97,13 @@ class _Tiles:
         return not has_contents and self._is_tile(op.get_attr_or_prop("type"))
 
     def _own_allocs(self, function: Function) -> Iterator[tuple[Operation, bool]]:
-        for op in nested_ops(function.op):
-            if op_name(op) != "memref.alloc" or op.operands:
+        memory = self.program.memory(function)
+        for origin in memory.aliases.all_origins:
+            if op_name(op := origin.op) != "memref.alloc" or op.operands:
                 continue
-            if self._is_tile(op.results[0].type):
-                aliases = self.program.memory(function).aliases
-                (origin,) = aliases.origins(op.results[0])
-                frees = aliases.frees_by_origin.get(origin, [])
-                is_carried = bool(self.program.memory(function).liveness.carriers(origin))
+            if self._is_tile(origin.value.type) and self.can_take_parameters(function):
+                frees = memory.aliases.frees_by_origin.get(origin, [])
+                is_carried = bool(memory.liveness.carriers(origin))
                 if not (origin.is_returned or is_carried) and set(frees) == set(_deallocs(op)):
                     yield op, is_always_followed(self.program.table, op, frees)
 

@@ -55,9 +55,10 @@ class Splitter:
 
     def _may_be_reused(self, origin: Origin, uses: Sequence[OpAccess]) -> bool:
         """A quick filter before webs are built, since most buffers are written once, then read."""
-        callee = self._program.graph.callee
-        if any(a.writes and (not a.reads or op in callee) for op, a in uses[1:]):
-            return True
+        callee, overwrites = self._program.graph.callee, self._overwrites.is_declared
+        for op, access in uses[1:]:
+            if access.writes and (not access.reads or (op in callee and overwrites(op, access))):
+                return True
         region = origin.op.parent_region()
         assert region is not None
         first, last = uses[0][0], uses[-1][0]
