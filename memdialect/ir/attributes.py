@@ -21,7 +21,10 @@ from memdialect.ir.foreign_layout import ForeignLayoutAttr
 
 
 def integer(attribute: Attribute | None) -> int | None:
-    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+    # A failing `isinstance` of an abstract base class is slow, and most attributes are absent.
+    if attribute is None or not isinstance(attribute, IntegerAttr):
+        return None
+    return attribute.value.data
 
 
 def elements(attribute: Attribute | None) -> tuple[Attribute, ...]:

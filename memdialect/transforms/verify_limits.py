@@ -21,5 +21,8 @@ class VerifyLimitsPass(LimitedPass):
     name = "mem-verify-limits"
 
     def run(self, manager: PassManager) -> Preserved:
-        check_limits(manager.analyses.program.get(Frames), self.limits)
+        program = manager.analyses.program
+        pools = program.pools.by_name.values()
+        if self.limits or any(pool.capacity or pool.static_capacity for pool in pools):
+            check_limits(program.get(Frames), self.limits)
         return Preserved.ALL

@@ -101,7 +101,7 @@ def _checked_allocator_ops(program: Program) -> list[Operation]:
     deallocs: list[Operation] = []
     explained: set[tuple[str, str]] = set()
     for op in nested_ops(program.module):
-        if isinstance(op, memref.DeallocOp):
+        if type(op) is memref.DeallocOp:
             deallocs.append(op)
             continue
         if program.target.layouts and op.results:

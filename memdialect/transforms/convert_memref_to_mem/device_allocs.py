@@ -39,13 +39,16 @@ _ALIGNMENT = 256
 
 def import_device_allocs(program: Program, mode: str, is_typed: bool) -> bool:
     """Convert those that can be planned, and say why the others cannot. Tell whether any was."""
-    allocs = (op for f in program.functions for op in nested_ops(f.op))
-    owners = [program.graph.function_of(op) for op in allocs if op_name(op) == DEVICE_ALLOC]
+    owners = [
+        function
+        for function in program.functions
+        if DEVICE_ALLOC in map(op_name, program.memory(function).aliases.allocations)
+    ]
     if not owners:
         return False
     obstacle = _obstacle(program, mode, is_typed)
     pattern = DeviceAllocToMemref({}, {})
-    for function in filter(None, dict.fromkeys(owners)):
+    for function in owners:
         aliases = program.memory(function).aliases
         for origin, refusal in _verdicts(program, function, obstacle).items():
             if refusal is not None:
