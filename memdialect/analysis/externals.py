@@ -21,6 +21,9 @@ _RUNNER_UTILITIES = re.compile(
 """The functions of MLIR's `libmlir_runner_utils` and `libmlir_c_runner_utils`."""
 
 _ALLOCATORS = frozenset({"malloc", "calloc", "aligned_alloc", "mlirAlloc", "mlirAlignedAlloc"})
+# These two are not described, and so may do anything else too.
+OTHER_ALLOCATORS = re.compile(r"realloc(array)?|memalign|p?valloc|strn?dup|pvPortMalloc|_Zn[wa].*")
+DEALLOCATORS = re.compile(r"free|realloc(array)?|mlir(Aligned)?Free|vPortFree|_Zd[la]Pv.*")
 _NOT_KEPT = frozenset({BORROWED, FREES, "llvm.nocapture"})
 DIRECT_CALLS = (CALL, "llvm.call")
 

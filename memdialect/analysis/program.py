@@ -35,12 +35,13 @@ from memdialect.dialect.attributes import ASSUME_BORROWED, OFFSET, PLANNED_ARENA
 from memdialect.ir.attributes import text
 from memdialect.ir.dominance import Dominance
 from memdialect.ir.memref import memref_type
+from memdialect.ir.values import owning_op
 from memdialect.targets import Pool, Target
 
 # A size that is clamped to the range of an i32 has a bound, but not one worth allocating.
 MOST_BYTES_ON_A_GUESS = 256 << 20
-# With a heap the true size can be had, so only the bound of something like a tile stands in for it.
-_MOST_BYTES_BESIDE_A_HEAP = 64 << 10
+# With a heap the true size can be had, so a bound stands in for it only if that wastes little.
+_MOST_WASTE_BESIDE_A_HEAP = 64 << 10
 
 _Analysis = TypeVar("_Analysis")
 
@@ -268,17 +269,19 @@ class Program:
         if bound is None or bound >= 1 << 63:
             return None
         exact = self.bytes_of(memref)
-        if bound <= _MOST_BYTES_BESIDE_A_HEAP or exact is None or not exact.symbols:
+        if exact is None or not exact.symbols:
             return bound
         if bound <= MOST_BYTES_ON_A_GUESS and self._wants_static_size(memref):
             return bound
         inferred = self._inferred_ranges.of(exact)
         is_declared = inferred.high > bound
-        return bound if is_declared or 2 * inferred.low >= bound else None
+        # A recursion would waste it again at each level.
+        function = self.graph.function_of(owning_op(memref))
+        allowed = 0 if function is not None and function.is_recursive else _MOST_WASTE_BESIDE_A_HEAP
+        return bound if is_declared or bound - max(inferred.low, 0) <= allowed else None
 
     def _wants_static_size(self, memref: SSAValue) -> bool:
-        op, space = memref.owner, memref_type(memref).memory_space
-        assert isinstance(op, Operation)
+        op, space = owning_op(memref), memref_type(memref).memory_space
         # `mem-assign-addresses` declares a bare pool for a space that had none.
         is_described = (pool := self.pool_like(space)) and pool != Pool(pool.name, pool.space)
         is_fixed_memory = is_described or OFFSET in op.attributes

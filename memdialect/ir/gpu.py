@@ -68,12 +68,21 @@ def launch_arguments(launch: Operation) -> LaunchArguments:
 def workgroup_attributions(op: Operation) -> tuple[BlockArgument, ...]:
     """The arguments of a `gpu.launch` or a `gpu.func` that stand for workgroup memory."""
     count = integer(op.get_attr_or_prop("workgroup_attributions"))
-    if not count or op_name(op) not in (LAUNCH, GPU_FUNCTION):
-        return ()
+    return _attributions(op)[:count] if count else ()
+
+
+def private_attributions(op: Operation) -> tuple[BlockArgument, ...]:
+    """Those that stand for memory of each thread's own."""
+    return _attributions(op)[len(workgroup_attributions(op)) :] if op.regions else ()
+
+
+def _attributions(op: Operation) -> tuple[BlockArgument, ...]:
     if op_name(op) == LAUNCH:
-        return tuple(launch_arguments(op).attributions[:count])
+        return tuple(launch_arguments(op).attributions)
+    if op_name(op) != GPU_FUNCTION:
+        return ()
     first = len(getattr(op.get_attr_or_prop("function_type"), "inputs", ()))
-    return tuple(op.regions[0].blocks[0].args[first : first + count])
+    return tuple(op.regions[0].blocks[0].args[first:])
 
 
 def is_marked_as_kernel(op: Operation) -> bool:

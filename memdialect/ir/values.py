@@ -5,7 +5,7 @@ from collections.abc import Container
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from memdialect.ir.ops import blocks_in, defining_name, defining_operands, parent_of
+from memdialect.ir.ops import blocks_in, defining_name, defining_operands, op_name, parent_of
 
 
 def defined_values(op: Operation) -> tuple[SSAValue, ...]:
@@ -30,3 +30,9 @@ def look_through(value: SSAValue, names: Container[str]) -> SSAValue:
     while defining_name(value) in names:
         value = defining_operands(value)[0]
     return value
+
+
+def before_user(op: Operation) -> InsertPoint:
+    """The last point at which an operand of `op` can be made. A `vector.mask` holds one op only."""
+    parent = parent_of(op)
+    return InsertPoint.before(parent if op_name(parent) == "vector.mask" else op)

@@ -83,3 +83,20 @@ def test_a_remark_names_the_op_and_the_cure():
     remarks = apply(fault("two_cores"), "mem-plan").remarks
     assert len(remarks) == 2
     assert all("'soc.sync'" in remark and "private" in remark for remark in remarks)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_planned"),
+    [
+        ((use("a"), SYNC, use("a")), False),
+        ((use("a"), SYNC, use("a"), SYNC), True),
+        ((SYNC, use("a"), SYNC, use("a")), True),
+    ],
+    ids=["no barrier", "a barrier last", "a barrier first"],
+)
+def test_iterations_that_free_nothing_share_bytes_only_across_a_barrier(target, body, is_planned):
+    planned = apply(
+        kernel("affine.for %i = 0 to 4 {", new("a"), *body, "}"), f"mem-plan{{{target()}}}"
+    )
+    assert arenas(planned.text) == [64] * is_planned
+    assert any("another core may still be" in each for each in planned.remarks) != is_planned

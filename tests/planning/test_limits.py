@@ -102,3 +102,116 @@ def test_what_cannot_be_sized_fails_a_limit_and_a_plan_with_no_heap(text):
     for arena in ("global", "argument"):
         with pytest.raises(PlanError, match="allows no heap"):
             plan(text, f"arena={arena}")
+
+
+def in_a_loop(callee, *lines):
+    return callee + function("affine.for %i = 0 to 100 {", *lines, "}")
+
+
+MADE = f"%r = func.call @make(%c) : (i1) -> {B}\nmemref.dealloc %r : {B}"
+NEW = f"%a = memref.alloc() : {B}"
+LEAKS = {
+    "not returned on one path": in_a_loop(
+        f"""func.func @make(%c: i1) -> {B} {{
+          {NEW}
+          cf.cond_br %c, ^same, ^other
+        ^same:
+          return %a : {B}
+        ^other:
+          %b = memref.alloc() : {B}
+          return %b : {B}
+        }}""",
+        MADE,
+    ),
+    "one of two is returned": in_a_loop(
+        f"""func.func @make(%c: i1) -> {B} {{
+          {NEW}
+          %b = memref.alloc() : {B}
+          %r = arith.select %c, %a, %b : {B}
+          return %r : {B}
+        }}""",
+        MADE,
+    ),
+    "a callee may free it": in_a_loop(
+        f"func.func @drop(%a: {B}, %c: i1) {{\nscf.if %c {{ memref.dealloc %a : {B} }}\nreturn\n}}",
+        NEW,
+        f"func.call @drop(%a, %c) : ({B}, i1) -> ()",
+    ),
+    "under a condition": in_a_loop(
+        "", NEW, f'"my.use"(%a) : ({B}) -> ()', f"bufferization.dealloc (%a : {B}) if (%c)"
+    ),
+    "from an indirect call": in_a_loop(
+        f"func.func private @make() -> {B} {{\n{NEW}\nreturn %a : {B}\n}}",
+        f"%make = func.constant @make : () -> {B}",
+        f"%r = func.call_indirect %make() : () -> {B}",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_leak_counts_each_time(name):
+    assert needed(LEAKS[name]) >= 100_000
+
+
+@pytest.mark.parametrize(("guard", "leaks"), [("", False), ("scf.if %go", True)])
+def test_what_a_branch_yields_leaks_unless_it_is_surely_freed(guard, leaks):
+    free = f"memref.dealloc %r : {B}"
+    arm = f"{{\n{NEW}\nscf.yield %a : {B}\n}}"
+    callee = f"""func.func private @g(%c: i1, %go: i1) {{
+      %r = scf.if %c -> {B} {arm} else {arm}
+      "my.use"(%r) : ({B}) -> ()
+      {f"{guard} {{ {free} }}" if guard else free}
+      return
+    }}"""
+    assert (needed(in_a_loop(callee, "func.call @g(%c, %c) : (i1, i1) -> ()")) >= 100_000) == leaks
+
+
+def test_a_callee_that_surely_frees_leaves_no_leak():
+    drop = f"func.func @drop(%a: {B}) {{\nmemref.dealloc %a : {B}\nreturn\n}}"
+    assert needed(in_a_loop(drop, NEW, f"func.call @drop(%a) : ({B}) -> ()")) == 1000
+
+
+def test_a_callback_runs_above_the_stack_of_its_caller():
+    callback = f"func.func private @g() {{\n{ALLOCA}\nreturn\n}}\nfunc.func private @ext(() -> ())"
+    passed = "%g = func.constant @g : () -> ()\nfunc.call @ext(%g) : (() -> ()) -> ()"
+    assert needed(callback + function(ALLOCA, passed)) == 2000
+
+
+def test_private_attributions_count():
+    text = """gpu.module @m {
+      gpu.func @k() private(%p: memref<1000xi32, 5>) kernel { gpu.return }
+    }"""
+    assert needed(text, "5=1") == 4000
+
+
+@pytest.mark.parametrize("name", ["memalign", "my_allocator"])
+def test_what_an_allocator_gives_has_no_bound(name):
+    declared = f"llvm.func @{name}() -> !llvm.ptr\nllvm.func @free(!llvm.ptr)\n"
+    calls = f"%p = llvm.call @{name}() : () -> !llvm.ptr\nllvm.call @free(%p) : (!llvm.ptr) -> ()"
+    assert needed(declared + function(calls), "4096") is None
+
+
+def test_alignment_counts_outside_arenas_too():
+    line = "memref.global @g{} : memref<16xi8> = uninitialized {{alignment = 4096}}\n"
+    assert needed(line.format(0) + line.format(1) + function()) == 4096 + 16
+    alloca = "%a{} = memref.alloca() {{alignment = 4096}} : memref<16xi8>"
+    assert needed(function(alloca.format(0), alloca.format(1))) == 4096 + 16
+
+
+@pytest.mark.parametrize(
+    ("type_", "size"),
+    [
+        ("!llvm.struct<(i8, i32, i8)>", 12),
+        ("!llvm.struct<packed (i8, i32, i8)>", 6),
+        ('!llvm.struct<"node", (ptr, array<3 x struct<(i16, i8)>>)>', 24),
+    ],
+)
+def test_the_size_of_a_struct(type_, size):
+    one = "%k = llvm.mlir.constant(1 : i64) : i64"
+    assert needed(function(one, f"%p = llvm.alloca %k x {type_} : (i64) -> !llvm.ptr")) == size
+
+
+def test_a_mutable_global_of_another_dialect_counts():
+    type_ = "tensor<1000xi32>"
+    declared = f"ml_program.global private mutable @g(dense<0> : {type_}) : {type_}\n"
+    assert needed(declared + function()) == 4000

@@ -294,3 +294,33 @@ def test_slots_are_not_held_beside_an_allocation_that_is_dead_but_not_yet_freed(
     result, reference = run(plan(source)), run(source)
     assert result.output == reference.output
     assert result.peak <= reference.peak
+
+
+def test_a_recursion_does_not_take_a_small_bound_at_each_level():
+    size = """%leaf = arith.cmpi eq, %n, %c1 : index
+    %large = arith.constant 16000 : index
+    %size = arith.select %leaf, %large, %c4 : index
+    %dt = memref.alloc(%size) : $D
+    fill dt 1"""
+    text = recursion("f", "f", size, after="show dt\nmemref.dealloc %dt : $D") + START
+    assert run(plan(program(text))).peak == run(program(text)).peak == 64000 + 8 * 16
+
+
+def test_large_sizes_that_add_up_to_a_constant_are_not_both_taken_at_their_bounds():
+    body = """%low = arith.constant 100000 : index
+    %high = arith.constant 200000 : index
+    %sum = arith.constant 300000 : index
+    %step = arith.constant 33332 : index
+    scf.for %i = %low to %high step %step {
+      %rest = arith.subi %sum, %i : index
+      %da = memref.alloc(%i) : $D
+      %db = memref.alloc(%rest) : $D
+      fill da 1
+      mix da db
+      %v = memref.load %db[%c0] : $D
+      %wide = arith.extsi %v : i32 to i64
+      func.call @printI64(%wide) : (i64) -> ()
+      memref.dealloc %da : $D
+      memref.dealloc %db : $D
+    }"""
+    assert run(plan(program(function("@main()", body)))).peak == 1_200_000

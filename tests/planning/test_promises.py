@@ -128,3 +128,30 @@ def test_an_index_is_not_converted_in_place_while_its_width_is_open():
     stated = f"module attributes {{dlti.dl_spec = #dlti.dl_spec<index = 64 : i64>}} {{ {text} }}"
     folded = [apply(each, "convert-memref-to-mem,mem-fold-inplace").text for each in (text, stated)]
     assert ["overwrites" in each for each in folded] == [False, True]
+
+
+def test_memory_that_is_reused_is_not_invariant():
+    def block(name, access):
+        return f"""%{name} = memref.alloc() : memref<4xi32>
+        %{name}0 = memref.extract_aligned_pointer_as_index %{name} : memref<4xi32> -> index
+        %{name}1 = arith.index_cast %{name}0 : index to i64
+        %{name}2 = llvm.inttoptr %{name}1 : i64 to !llvm.ptr
+        {access}
+        memref.dealloc %{name} : memref<4xi32>"""
+
+    first = """llvm.store %one, %a2 invariant_group : i32, !llvm.ptr
+    %token = "llvm.intr.invariant.start"(%a2) <{size = 4 : i64}> : (!llvm.ptr) -> !llvm.ptr
+    func.call @look(%a2) : (!llvm.ptr) -> ()"""
+    second = """func.call @set(%b2) : (!llvm.ptr) -> ()
+    %read = llvm.load %b2 invariant_group : !llvm.ptr -> i32
+    vector.print %read : i32"""
+    planned = plan(f"""func.func private @look(!llvm.ptr)
+    func.func private @set(!llvm.ptr)
+    func.func @main() {{
+      %one = arith.constant 1 : i32
+      {block("a", first)}
+      {block("b", second)}
+      return
+    }}""")
+    library = upstream.link("void look(int *p) {} void set(int *p) { *p = 2; }")
+    assert (upstream.run(planned, library, "-O2"), "invariant" in planned) == ("2\n", False)

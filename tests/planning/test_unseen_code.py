@@ -176,3 +176,62 @@ def test_an_overwrite_on_the_way_out_does_not_hide_a_read_on_a_path_that_never_r
       cf.br ^spin
     }""")
     assert upstream.run(plan(source)) == upstream.run(source)
+
+
+def test_freeing_one_result_does_not_end_another_that_is_kept():
+    text = """func.func private @two(%c: i1) -> ($T, $T) {
+      new a
+      new b
+      %p = arith.select %c, %a, %b : $T
+      %q = arith.select %c, %b, %a : $T
+      return %p, %q : $T, $T
+    }
+    func.func private @make(%seed: i32) {
+      %yes = arith.constant true
+      %freed, %table = func.call @two(%yes) : (i1) -> ($T, $T)
+      linalg.fill ins(%seed : i32) outs(%table : $T)
+      func.call @keep(%table) : ($T) -> ()
+      memref.dealloc %freed : $T
+      return
+    }"""
+    wide = "%w = memref.alloc() : memref<32xi32>\n%dw = memref.cast %w : memref<32xi32> to $D"
+    source = DECLARATIONS + program(text + main(make(1), wide, "fill dw 9", "show dw", LATER))
+    for options in ("", "entry=main arena=global"):
+        assert run(linked(plan(source, options))).output == run(linked(source)).output
+
+
+@pytest.mark.parametrize(
+    "freeing",
+    [
+        """%box = memref.alloca() : memref<$T>
+        memref.store %a, %box[] : memref<$T>
+        %loaded = memref.load %box[] : memref<$T>
+        memref.dealloc %loaded : $T""",
+        """%address = memref.extract_aligned_pointer_as_index %a : $T -> index
+        %number = arith.index_cast %address : index to i64
+        %pointer = llvm.inttoptr %number : i64 to !llvm.ptr
+        llvm.call @free(%pointer) : (!llvm.ptr) -> ()""",
+    ],
+    ids=["loaded", "raw"],
+)
+def test_static_bytes_are_never_passed_to_free(freeing):
+    source = program("llvm.func @free(!llvm.ptr)\n" + main("new a", "fill a 1", "show a", freeing))
+    with pytest.raises(PlanError, match="may be what is freed elsewhere"):
+        plan(source, "arena=global")
+
+
+@pytest.mark.parametrize("visibility", ["private", ""])
+def test_an_argument_that_is_freed_if_it_equals_another_is_freed(visibility):
+    drop = f"""func.func {visibility} @drop(%x: $T, %z: $T, %owned: i1) {{
+      %first = memref.extract_aligned_pointer_as_index %x : $T -> index
+      %second = memref.extract_aligned_pointer_as_index %z : $T -> index
+      %same = arith.cmpi eq, %first, %second : index
+      %go = arith.andi %same, %owned : i1
+      scf.if %go {{
+        memref.dealloc %x : $T
+      }}
+      return
+    }}"""
+    call = "%yes = arith.constant true\nfunc.call @drop(%table, %table, %yes) : ($T, $T, i1) -> ()"
+    source = DECLARATIONS + program(drop + main("new table", "fill table 7", KEEP, call))
+    assert run(linked(plan(source))).leaked == 0

@@ -127,6 +127,7 @@ class Aliases(AliasFacts):
         self._sizes = context.sizes
         self._calls = set(function.calls)
         self._may_wait: dict[str, bool] = {}
+        self._terminators_with_regions: list[Operation] = []
 
         for argument in filter(may_point, function.arguments):
             origin = self._new_origin(OriginKind.ARGUMENT, argument, function.op)
@@ -138,6 +139,11 @@ class Aliases(AliasFacts):
         for value, user in uses_from_outside(function.op):
             self.uses.append((value, AccessSummary(read=True, written=True, escapes_at=user)))
         self.phi_graph = PhiGraph(self.all_origins, self.phis.values(), self.alias_roots)
+        for op in self._terminators_with_regions:
+            # Nothing can be freed after it, and so what its regions use from outside has no end.
+            used = (origin for _, a in self.accesses_in(op) for origin in self.origins(a.value))
+            outer = (origin for origin in used if not op.is_ancestor(origin.op) or origin.op is op)
+            self.uses += ((origin.value, AccessSummary(escapes_at=op)) for origin in outer)
         transferred = self.all_origins if self._in_flight else ()
         self.streams = Streams(transferred, self.accesses, self.backing)
         if self._in_flight:
@@ -223,9 +229,8 @@ class Aliases(AliasFacts):
                 self._use(op, value, AccessSummary() if is_return else AccessSummary(escapes_at=op))
         if is_return:
             self._align(promised_alignments(self.function.op, "res_attrs", op.operands))
-        # Nothing can be freed after a terminator whose regions use it.
         if op.regions:
-            self.uses += ((a.value, AccessSummary(escapes_at=op)) for _, a in self.accesses_in(op))
+            self._terminators_with_regions.append(op)
         return op in self.accesses
 
     def _align(self, demands: Iterable[tuple[SSAValue, int]]) -> None:

@@ -5,17 +5,19 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Operation
 
 from memdialect.analysis.aliasing.aliases import may_point
 from memdialect.analysis.aliasing.origins import Origin, OriginKind
+from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import AT_MOST_ONCE, SEQUENTIAL
-from memdialect.analysis.effects import DEVICE_ALLOC, DEVICE_SPACE
+from memdialect.analysis.effects import DEVICE_ALLOC, DEVICE_SPACE, INDIRECT_CALL
+from memdialect.analysis.externals import DEALLOCATORS, DIRECT_CALLS, OTHER_ALLOCATORS
 from memdialect.analysis.program import Program
+from memdialect.analysis.sizes.llvm_sizes import llvm_bytes
 from memdialect.dialect import AllocOp, space_name
-from memdialect.ir.attributes import text
 from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.inherent import symbol_name
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import (
     block_of,
@@ -31,23 +33,40 @@ UNBOUNDED = math.inf
 """The size of what has no bound. It is never taken for zero."""
 
 _NO_ALLOCATION = ("builtin.unrealized_conversion_cast", "bufferization.to_buffer")
+_OTHER_GLOBALS = ("emitc.global", "ml_program.global")
 
 
 def is_allocation(program: Program, origin: Origin) -> bool:
     """
     Whether `origin` is an unplanned allocation. Memory from unseen code is one if the program frees
-    it, or if an unknown op makes it from no other memory.
+    it, if an allocator or an indirect call gives it, or if an unknown op makes it from no other.
     """
     if origin.kind is not OriginKind.FOREIGN:
         return origin.kind in (OriginKind.HEAP, OriginKind.STACK, OriginKind.RETURNED)
     op = origin.op
-    if origin.value.owner is not op or not is_memref(origin.value.type) or op.regions:
+    if origin.value.owner is not op or op.regions:
         return False
     is_freed = origin.summary.freed_by is not None
-    if op in program.graph.may_run:
-        return is_freed
+    if (callees := program.graph.may_run.get(op)) is not None:
+        return is_freed or any(_returns_allocation(program, each, origin) for each in callees)
     is_unknown = program.table.is_unknown(op) and op_name(op) not in _NO_ALLOCATION
-    return is_unknown and (is_freed or not any(map(may_point, op.operands)))
+    is_array = is_memref(origin.value.type) or str(origin.value.type).startswith("!emitc.array")
+    is_new = is_freed or not any(map(may_point, op.operands))
+    return is_unknown and is_new and is_array and op_name(op) != "emitc.get_global"
+
+
+def _returns_allocation(program: Program, callee: Function, result: Origin) -> bool:
+    """Whether a call that is indirect or external gives heap memory, if it runs `callee`."""
+    if op_name(result.op) not in (*DIRECT_CALLS, INDIRECT_CALL):
+        return False
+    if callee.is_external:
+        users = (program.externals.callee(use.operation) for use in result.value.uses)
+        is_freed = any(user and DEALLOCATORS.fullmatch(user.name) for user in users)
+        return is_freed or OTHER_ALLOCATORS.fullmatch(callee.name) is not None
+    returned = program.memory(callee).aliases.summary.results.get(
+        result.op.results.index(result.value)
+    )
+    return result.op not in program.graph.callee and returned is not None and bool(returned.fresh)
 
 
 def space_of(origin: Origin) -> str:
@@ -68,7 +87,7 @@ def size_of(program: Program, origin: Origin) -> float:
             size = program.ranges.greatest(each.op.size)
         elif op_name(each.op) == "llvm.alloca":
             count = program.ranges.greatest(each.op.operands[0])
-            element = _llvm_bytes(program, each.op.get_attr_or_prop("elem_type"))
+            element = llvm_bytes(program.sizes, each.op.get_attr_or_prop("elem_type"))
             size = None if count is None or element is None else count * element
         else:
             size = program.most_bytes_of(each.value) if is_memref(each.value.type) else None
@@ -147,6 +166,8 @@ def static_data(program: Program) -> Iterator[StaticData]:
                 in_gpu_module = not data.space and runs_per_thread(top)
                 yield data._replace(space=DEVICE_SPACE) if in_gpu_module else data
             continue
+        if op_name(top) in _OTHER_GLOBALS and (data := _other_global(program, top)):
+            yield data
         for op in (top, *nested_ops(top)):
             if op.results and program.table.of(op).results in ("heap", "stack"):
                 type_ = op.results[0].type
@@ -163,19 +184,18 @@ def global_data(program: Program, op: Operation) -> StaticData:
         space, size = space_name(type_.memory_space), program.sizes.static_bytes(type_)
     else:
         space = space_name(op.get_attr_or_prop("addr_space"))
-        size = _llvm_bytes(program, op.get_attr_or_prop("global_type"))
-    name = f"the global @{text(op.get_attr_or_prop('sym_name'))}"
+        size = llvm_bytes(program.sizes, op.get_attr_or_prop("global_type"))
+    name = f"the global @{symbol_name(op)}"
     return StaticData(op, name, space, UNBOUNDED if size is None else size)
 
 
-def _llvm_bytes(program: Program, type_: Attribute | None) -> int | None:
-    """The size of an LLVM scalar or array of scalars. xDSL cannot read the other LLVM types."""
-    if type_ is not None and (element := program.sizes.element(type_)) is not None:
-        return element.size
-    array = re.fullmatch(r"!llvm\.((?:array<\d+ x (?:!llvm\.)?)+)(?:ptr|b?[if](\d+))>+", str(type_))
-    if array is None:
+def _other_global(program: Program, op: Operation) -> StaticData | None:
+    """A mutable global of EmitC or `ml_program`."""
+    mutable, constant = map(op.get_attr_or_prop, ("is_mutable", "const_specifier"))
+    if constant is not None or (op_name(op) == "ml_program.global" and mutable is None):
         return None
-    scalar = program.sizes.element(
-        IntegerType(int(array[2] or 8 * program.sizes.layout.pointer_bytes))
-    )
-    return scalar and scalar.size * math.prod(map(int, re.findall(r"\d+", array[1])))
+    shape = re.fullmatch(r"(?:[!\w.]+<)?((?:\d+x)*)(\w+)>?", str(op.get_attr_or_prop("type")))
+    element = shape and llvm_bytes(program.sizes, shape[2])
+    count = math.prod(map(int, shape[1].split("x")[:-1])) if shape else 0
+    name = f"the global @{symbol_name(op)}"
+    return StaticData(op, name, "", count * element if element else UNBOUNDED)

@@ -39,6 +39,21 @@ def calling_out(program: Program, keeping: Container[Function]) -> set[Function]
     return found
 
 
+def callbacks(program: Program) -> tuple[list[Function], set[Function]]:
+    """The functions whose address outside code may have, and those that are `calling_out`."""
+    if not any(function.address_taken_at for function in program.functions):
+        return [], set()
+    given: set[Function | None] = set()
+    for function in program.functions:
+        for op in nested_ops(function.op):
+            if op_name(op) in ("func.constant", "llvm.mlir.addressof"):
+                uses = op.results[0].uses
+                if any(use.index or op_name(use.operation) != INDIRECT_CALL for use in uses):
+                    name = op.get_attr_or_prop("value") or op.get_attr_or_prop("global_name")
+                    given.add(program.graph.lookup(function, name))
+    return [each for each in program.functions if each in given], calling_out(program, ())
+
+
 def _runs_unseen_code(program: Program, op: Operation) -> bool:
     name = op_name(op)
     if name == CALL:

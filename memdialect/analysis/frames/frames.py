@@ -29,9 +29,9 @@ from memdialect.analysis.sizes.partitions import spread
 from memdialect.dialect import AllocOp, BufferOp
 from memdialect.dialect.attributes import ARENA, FRAME_OFFSETS, PARTITION, PERMANENT, frame_offsets
 from memdialect.ir.attributes import integer, text
-from memdialect.ir.gpu import launch_operands, runs_per_thread
+from memdialect.ir.gpu import launch_operands, private_attributions, runs_per_thread
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import op_name, parent_of
+from memdialect.ir.ops import block_of, op_name, parent_of
 from memdialect.support.intervals import Interval, Lifetime, intersect, unite
 from memdialect.support.shifts import Shifts
 from memdialect.support.units import align_up
@@ -197,8 +197,8 @@ class Frame:
     storages: list[Storage] = field(default_factory=list[Storage])
     nested: list[Nested] = field(default_factory=list[Nested])
     unplanned: list[UnplannedAllocation] = field(default_factory=list[UnplannedAllocation])
-    shared_globals: dict[str | None, Origin] = field(default_factory=dict[str | None, Origin])
-    """By name, the globals that it uses in workgroup memory."""
+    per_launch: dict[object, Origin] = field(default_factory=dict[object, Origin])
+    """The globals that it uses in workgroup memory, by name, and its private attributions."""
     launches: list[tuple[Operation, Interval]] = field(default_factory=lambda: [])
     """The kernel launches that ask for dynamic shared memory."""
     permanent_pools: set[str] = field(default_factory=set[str])
@@ -438,7 +438,10 @@ class Frames:
             elif origin.kind is OriginKind.GLOBAL:
                 if execution.is_workgroup_space(origin.memory_space):
                     name = text(origin.op.get_attr_or_prop("name"))
-                    self._frame_around(origin.op, function).shared_globals.setdefault(name, origin)
+                    self._frame_around(origin.op, function).per_launch.setdefault(name, origin)
+            elif origin.value in private_attributions(origin.op):
+                first = block_of(origin.value).first_op or origin.op
+                self._frame_around(first, function).per_launch[origin] = origin
             elif is_allocation(self.program, origin):
                 place, is_shared = origin.op, space_of(origin) in execution.workgroup_spaces
                 if origin.kind is OriginKind.STACK and not is_shared:
@@ -509,7 +512,7 @@ def _partitions_of(program: Program, storage: Storage) -> range:
 def _is_all_in_arena(frame: Frame) -> bool:
     """Whether a call takes no bytes but those of its storage and callees, while they are live."""
     is_static = all(each.size is not None and not each.arena for each in frame.storages)
-    has_more = frame.unplanned or frame.launches or frame.shared_globals or frame.permanent_pools
+    has_more = frame.unplanned or frame.launches or frame.per_launch or frame.permanent_pools
     return frame.in_parent_arena and is_static and not has_more
 
 

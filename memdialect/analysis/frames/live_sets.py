@@ -54,7 +54,7 @@ class LiveSet:
         return [each for each, ranges in lifetimes if any(a <= self.step < b for a, b in ranges)]
 
 
-def _padded_size(items: list[LiveItem]) -> float:
+def padded_size(items: list[LiveItem]) -> float:
     """
     A lower bound with padding: of the items of some alignment, all but the topmost are padded.
     """
@@ -87,7 +87,7 @@ def _peak_over_time(frame: Frame, items: list[LiveItem]) -> LiveSet:
     best = LiveSet()
     for time in moments:
         live = [item for item in items if any(start <= time < end for start, end in item.lifetime)]
-        if (size := _padded_size(live)) > best.size:
+        if (size := padded_size(live)) > best.size:
             best = LiveSet(size, frame.timeline.op_at(time), tuple(live), time)
     return best
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from heapq import nlargest
 
 from xdsl.ir import Operation, SSAValue
 
@@ -18,6 +19,7 @@ from memdialect.analysis.frames.allocations import (
     stack_owner,
     static_data,
 )
+from memdialect.analysis.frames.callbacks import callbacks
 from memdialect.analysis.frames.dynamic_sizes import estimate, scaled_size
 from memdialect.analysis.frames.frames import (
     Extent,
@@ -31,8 +33,15 @@ from memdialect.analysis.frames.frames import (
 )
 from memdialect.analysis.frames.global_arenas import GlobalArenas
 from memdialect.analysis.frames.held_ranges import HeldRange, needs_of
-from memdialect.analysis.frames.leaks import first_repetition, may_leak, repetition
-from memdialect.analysis.frames.live_sets import LiveItem, LiveSet, Memory, peak_of, peaks_by_phase
+from memdialect.analysis.frames.leaks import Leaks, first_repetition, repetition
+from memdialect.analysis.frames.live_sets import (
+    LiveItem,
+    LiveSet,
+    Memory,
+    padded_size,
+    peak_of,
+    peaks_by_phase,
+)
 from memdialect.analysis.frames.shared_variables import (
     PADDING,
     SharedVariable,
@@ -42,6 +51,7 @@ from memdialect.analysis.frames.shared_variables import (
 from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import ARENA
 from memdialect.ir.gpu import launch_operands, runs_per_thread
+from memdialect.ir.inherent import stated_alignment
 from memdialect.support.intervals import Lifetime, intersect, without
 from memdialect.support.ordered_set import OrderedSet
 
@@ -92,7 +102,7 @@ class PeakUsage:
         for frame in self._frames.all:
             found.extend(storage.candidates[0].space for storage in frame.storages)
             found.extend(space_of(each.origin) for each in frame.unplanned)
-            found.extend(map(space_of, frame.shared_globals.values()))
+            found.extend(map(space_of, frame.per_launch.values()))
         found.extend(data.space for data in self._static)
         if self._program.execution.workgroup_spaces.isdisjoint(found):
             is_limited = any(pool.workgroup for pool in self._frames.pools.by_name.values())
@@ -126,13 +136,14 @@ class PeakUsage:
 
     def static(self, memory: Memory) -> LiveSet:
         """The static data of a memory, which is there whichever function runs."""
+        always = ((0, sys.maxsize),)
         items = [
-            LiveItem(data.op, data.name, data.size, ((0, sys.maxsize),))
+            LiveItem(data.op, data.name, data.size, always, stated_alignment(data.op) or 1)
             for data in self._static
             if data.space == memory.space and data.size and self.is_all_of_space(memory)
         ]
         first = items[0].op if items else None
-        return LiveSet(sum(item.size for item in items), first, tuple(items))
+        return LiveSet(padded_size(items), first, tuple(items))
 
     def live(self, frame: Frame, memory: Memory) -> LiveSet:
         return self._with_static(frame, memory, self._all_peaks(memory, is_planned=False)[frame])
@@ -163,9 +174,23 @@ class PeakUsage:
         )
         if is_stacked and not frame.in_parent_arena and not frame.is_on_gpu:
             extents |= self._globals.extents
-        arenas = self._arena_items(frame, memory, extents)
-        size = peak.size + sum(arena.size for arena in arenas)
-        return self._with_static(frame, memory, LiveSet(size, peak.op, (*arenas, *peak.items)))
+        held = [*self._arena_items(frame, memory, extents), *self._callback_items(frame, memory)]
+        size = peak.size + sum(item.size for item in held)
+        return self._with_static(frame, memory, LiveSet(size, peak.op, (*held, *peak.items)))
+
+    def _callback_items(self, frame: Frame, memory: Memory) -> list[LiveItem]:
+        """What outside code may call while an entry point runs. One may run inside another."""
+        if self._heap_only or frame.in_parent_arena or frame.is_on_gpu:
+            return []
+        called_back, calling = self._program.get(callbacks)
+        peaks = self._all_peaks(memory, is_planned=True)
+        outer, inner = list[LiveItem](), list[LiveItem]()
+        for function in called_back if frame.function in calling else ():
+            if function is not frame.function:
+                peak, name = peaks[self._frames.of_function(function)], f"@{function.name}"
+                item = LiveItem(function.op, f"a callback of {name}", peak.size, frame.lifetime)
+                (outer if function in calling else inner).append(item)
+        return [i for i in (*outer, *nlargest(1, inner, key=lambda each: each.size)) if i.size]
 
     def _all_peaks(self, memory: Memory, is_planned: bool) -> dict[Frame, LiveSet]:
         if (memory, is_planned) in self._peaks:
@@ -328,7 +353,7 @@ class PeakUsage:
                 yield from self._heap_items(frame, memory, each, is_planned)
             elif not self._heap_only:
                 yield self._stack_item(each, is_planned)
-        static += (o for o in frame.shared_globals.values() if space_of(o) == memory.space)
+        static += (o for o in frame.per_launch.values() if space_of(o) == memory.space)
         # A back end gives each of these its own static bytes, for the whole launch.
         for origin in static:
             yield LiveItem(origin.op, origin.name, size_of(self._program, origin), frame.lifetime)
@@ -347,7 +372,7 @@ class PeakUsage:
             copies = stack_copies(self._program, origin.op)
             name += " once for each iteration" if copies > 1 else ""
             size, lifetime = size * copies, (timeline.span(stack_owner(origin.op)),)
-        return LiveItem(origin.op, name, size, lifetime)
+        return LiveItem(origin.op, name, size, lifetime, stated_alignment(origin.op) or 1)
 
     def _heap_items(
         self, frame: Frame, memory: Memory, unplanned: UnplannedAllocation, is_planned: bool
@@ -363,7 +388,9 @@ class PeakUsage:
         if copies > 1 and (since := first_repetition(self._frames, unplanned)) is not None:
             start = since
         held: Lifetime = ((start, end),)
-        leaks = (is_planned or frees) and may_leak(self._frames, unplanned, frees)
+        leaks = (is_planned or frees) and self._program.get(Leaks).may_leak(
+            timeline.function, origin
+        )
         if is_planned and size and leaks:
             yield from self._leak(frame, memory, origin.op, name, size, start)
             return
@@ -377,7 +404,9 @@ class PeakUsage:
         if not (is_planned or self._heap_only) and origin.kind is not OriginKind.FOREIGN:
             # Liveness holds what an unknown op was given to the end of its region.
             held = intersect(timeline.lifetime(origin), held)
-        yield LiveItem(origin.op, name, size and size * copies, held)
+        yield LiveItem(
+            origin.op, name, size and size * copies, held, stated_alignment(origin.op) or 1
+        )
 
     def _leak(
         self, frame: Frame, memory: Memory, op: Operation, name: str, size: float, start: int

@@ -82,7 +82,12 @@ class Ownership:
             conditions = [parent.operands[0]]
         elif op.parent and (guarded := as_guarded_block(op.parent)) and guarded.is_taken_if:
             conditions = [guarded.branch.operands[0]]
-        return self._owned(value, conditions)
+        owned = self._owned(value, conditions)
+        if not owned.mask & self._given:
+            return owned
+        # Equal addresses trace one of these to another, and both are then the same allocation.
+        given = self._aliases.origin_set(value).mask & self._given
+        return self._phi_graph.as_origins(owned.mask | given)
 
     def origins(self, value: SSAValue) -> BitSet[Origin]:
         """
@@ -121,6 +126,11 @@ class Ownership:
     def _not_fresh(self) -> int:
         origins = self._aliases.all_origins
         return self._phi_graph.origin_mask(o for o in origins if o.kind not in FRESH_KINDS)
+
+    @cached_property
+    def _given(self) -> int:
+        origins, kinds = self._aliases.all_origins, (OriginKind.ARGUMENT, OriginKind.FOREIGN)
+        return self._phi_graph.origin_mask(o for o in origins if o.kind in kinds)
 
     @cached_property
     def _foreign(self) -> int:

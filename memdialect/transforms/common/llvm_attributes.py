@@ -19,7 +19,7 @@ _EFFECT_NAMES = frozenset(
     """readnone readonly writeonly argmemonly inaccessiblememonly
     inaccessiblemem_or_argmemonly""".split()
 )
-_ON_ACCESSES = ("alias_scopes", "noalias_scopes", "tbaa", "access_groups", "invariant")
+_ON_ACCESSES = "alias_scopes noalias_scopes tbaa access_groups invariant invariantGroup".split()
 """`free` and `malloc` used to keep such accesses from passing those of the next buffer."""
 
 
@@ -106,3 +106,9 @@ def _drop_alias_metadata(module: ModuleOp) -> None:
             tags = map(text, elements(op.get_attr_or_prop("op_bundle_tags")))
             if op_name(op) == "llvm.intr.assume" and "separate_storage" in tags:
                 Rewriter.erase_op(op)
+            elif op_name(op) == "llvm.intr.invariant.start":
+                # On a path with no end, the promise lasted until the memory was freed.
+                ends = [use.operation for use in op.results[0].uses]
+                if all(op_name(end) == "llvm.intr.invariant.end" for end in ends):
+                    for each in (*ends, op):
+                        Rewriter.erase_op(each)

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
-from xdsl.rewriter import InsertPoint
 
 from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.sizes.symbolic import given_extent
 from memdialect.ir.interning import index_attr
 from memdialect.ir.ops import constant_value, op_name
+from memdialect.ir.values import before_user
 from memdialect.transforms.common.rewriting import derived_from, erase_unused
 
 
@@ -38,7 +38,7 @@ def rebind(
             continue
         for view in reversed(chain):
             assert isinstance(view.owner, Operation)
-            rewriter.insert(view.owner.clone(mapping), InsertPoint.before(op))
+            rewriter.insert(view.owner.clone(mapping), before_user(op))
             mapping[view].name_hint = view.name_hint
         op.operands[position] = mapping[operand]
         erase_unused_views(views, [operand], rewriter)

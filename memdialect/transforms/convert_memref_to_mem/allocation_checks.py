@@ -4,9 +4,8 @@ import math
 from collections.abc import Container, Iterator
 from functools import cached_property
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 
-from memdialect.analysis.aliasing.aliases import Aliases
 from memdialect.analysis.aliasing.origins import Origin, OriginKind
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import AT_MOST_ONCE, is_always_followed, scope_region
@@ -20,7 +19,8 @@ from memdialect.analysis.dependence.unfinished_transfers import (
     transfer_past_end,
 )
 from memdialect.analysis.effects import DEVICE_ALLOC
-from memdialect.analysis.externals import how_to_declare
+from memdialect.analysis.externals import DEALLOCATORS, how_to_declare
+from memdialect.analysis.liveness.certain_ends import certain_ends
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.pools import needs_static_sizes
 from memdialect.analysis.program import Program
@@ -34,12 +34,10 @@ from memdialect.ir.gpu import runs_per_thread
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import (
     block_of,
-    constant_value,
     enclosing_ops,
     is_function,
     nesting_levels,
     op_name,
-    operand_groups,
     region_of,
 )
 from memdialect.transforms.common.hoisting import Hoisting, is_speculatable_size
@@ -71,7 +69,7 @@ class AllocationChecks:
     def refusals(self, function: Function) -> Iterator[tuple[Origin, Refusal | None]]:
         """Each allocation and each allocating call, with the first check that it fails."""
         memory = self._program.memory(function)
-        ends = _certain_ends(memory.aliases)
+        ends = certain_ends(memory.aliases)
         returned, slots = 0, self._returned_slots(memory)
         for origin in memory.aliases.all_origins:
             if origin.kind not in (OriginKind.HEAP, OriginKind.RETURNED):
@@ -190,9 +188,37 @@ class AllocationChecks:
         if captor is not None and kernel is None:
             if program.has_heap(space) or origin.is_returned or not self._has_own_bytes(op, space):
                 return self._without_end(captor, is_repeated=not program.has_heap(space))
+            if summary.escapes_at and (free := self._blind_frees.get(space_name(space))):
+                return Refusal("its address escapes, and so may be what is freed elsewhere", free)
+        elif kernel is None and not (self._has_own_bytes(op, space) or self._follows_barrier(op)):
+            return Refusal(
+                "another core may still be using it when it is allocated again",
+                summary.shared_at,
+                "free it, put a barrier after its last use, or declare its pool private",
+            )
         if not origin.is_returned:
             self.permanent.add(op)
         return None
+
+    def _follows_barrier(self, op: Operation) -> bool:
+        """Whether all cores have left the last run of its block before any gets to `op`."""
+        barriers = self._program.cores.barriers(block_of(op))
+        return bool(barriers) and self._program.dominance.precedes(barriers[0], op)
+
+    @cached_property
+    def _blind_frees(self) -> dict[str, Operation]:
+        """By memory space, an op that frees a pointer which cannot be traced to its allocation."""
+        program, found = self._program, dict[str, Operation]()
+        for function in program.functions:
+            for origin in program.memory(function).aliases.all_origins:
+                if origin.kind is OriginKind.FOREIGN and origin.summary.freed_by is not None:
+                    found.setdefault(space_name(origin.memory_space), origin.summary.freed_by)
+            for call in function.calls:
+                if (callee := program.externals.callee(call)) and DEALLOCATORS.fullmatch(
+                    callee.name
+                ):
+                    found.setdefault("", call)
+        return found
 
     def _without_end(self, captor: Operation, is_repeated: bool) -> Refusal:
         unseen = self._program.externals.undeclared_name(captor)
@@ -279,27 +305,6 @@ class AllocationChecks:
             return False
         hoist_point = self._hoisting.earliest(op, size)
         return hoist_point is not None and hoist_point.after is None
-
-
-def _certain_ends(aliases: Aliases) -> dict[Origin, list[Operation]]:
-    """For each allocation, the deallocs that surely free it and the returns that pass it on."""
-    frees = [(op, value) for op, value in aliases.frees if _is_certain(op, value)]
-    ends: dict[Origin, list[Operation]] = {}
-    returns = [(op, value) for op in aliases.returns for value in op.operands]
-    for op, value in frees + returns:
-        match aliases.alias_roots(value):
-            case [Origin() as origin]:
-                ends.setdefault(origin, []).append(op)
-            case _:
-                pass
-    return ends
-
-
-def _is_certain(dealloc: Operation, memref: SSAValue) -> bool:
-    if op_name(dealloc) != "bufferization.dealloc":
-        return op_name(dealloc) == "memref.dealloc"
-    memrefs, conditions, retained = operand_groups(dealloc)
-    return not retained and bool(constant_value(conditions[memrefs.index(memref)]))
 
 
 def _runs_once(program: Program, op: Operation) -> bool:

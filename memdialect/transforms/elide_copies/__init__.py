@@ -15,6 +15,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.manager import Preserved
 from memdialect.analysis.program import Program
 from memdialect.ir.linalg import assigning_op
+from memdialect.ir.values import before_user
 from memdialect.transforms.common.coalescing.candidates import CoalescingCandidates
 from memdialect.transforms.common.coalescing.groups import CoalescingGroup as CoalescingGroup
 from memdialect.transforms.common.coalescing.groups import select_groups as select_groups
@@ -120,7 +121,7 @@ def _sink_fills(program: Program) -> bool:
     users = {fill: user for each in _fills(program) for fill, user in each.sinking().items()}
     for fill, user in users.items():
         fill.detach()
-        Rewriter.insert_op(fill, InsertPoint.before(user))
+        Rewriter.insert_op(fill, before_user(user))
     return bool(users)
 
 

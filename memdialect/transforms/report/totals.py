@@ -161,7 +161,7 @@ class Totals:
             if frame.function in functions
             for origin in (
                 *(each.origin for each in frame.unplanned),
-                *frame.shared_globals.values(),
+                *frame.per_launch.values(),
             )
             if space_of(origin) == space and origin.kind is not OriginKind.RETURNED
         )

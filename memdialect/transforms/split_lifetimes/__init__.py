@@ -14,6 +14,7 @@ from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.manager import Preserved
 from memdialect.dialect import AllocOp, BufferOp
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.values import before_user
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
 from memdialect.transforms.common.rebinding import rebind, retire_all
 from memdialect.transforms.common.rewriting import copy_name, derived_from, rewrite_each
@@ -36,7 +37,7 @@ class SplitBuffer(RewritePattern):
             storage = self._storage_like(original, buffer, rewriter)
             part = buffer.clone({buffer.storage: storage})
             copy_name(buffer.buffer, part.buffer)
-            rewriter.insert(part, InsertPoint.before(web.allocate_before or buffer))
+            rewriter.insert(part, before_user(web.allocate_before or buffer))
             for user in dict.fromkeys(user for user, _ in web.accesses):
                 rebind(self.views, user, buffer.buffer, part.buffer, rewriter)
 
