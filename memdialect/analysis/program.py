@@ -1,6 +1,6 @@
 """The analyses of one module. They describe the IR as it was when they were first asked for."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from itertools import product
 from typing import TypeVar, cast
@@ -8,7 +8,7 @@ from typing import TypeVar, cast
 from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from memdialect.analysis.aliasing.aliases import Aliases
+from memdialect.analysis.aliasing.aliases import Aliases, may_point
 from memdialect.analysis.aliasing.origins import AccessSummary, FunctionSummary, OriginKind
 from memdialect.analysis.aliasing.storage_argument_pools import StorageArgumentPools
 from memdialect.analysis.aliasing.summaries import AliasContext
@@ -36,6 +36,7 @@ from memdialect.ir.attributes import text
 from memdialect.ir.dominance import Dominance
 from memdialect.ir.memref import memref_type
 from memdialect.ir.values import owning_op
+from memdialect.support.graphs import reachable
 from memdialect.targets import Pool, Target
 
 # A size that is clamped to the range of an i32 has a bound, but not one worth allocating.
@@ -277,8 +278,18 @@ class Program:
         is_declared = inferred.high > bound
         # A recursion would waste it again at each level.
         function = self.graph.function_of(owning_op(memref))
-        allowed = 0 if function is not None and function.is_recursive else _MOST_WASTE_BESIDE_A_HEAP
+        allowed = 0 if function in self._held_in_recursion else _MOST_WASTE_BESIDE_A_HEAP
         return bound if is_declared or bound - max(inferred.low, 0) <= allowed else None
+
+    @cached_property
+    def _held_in_recursion(self) -> set[Function]:
+        """The recursive functions, and those that may return a buffer to one."""
+
+        def makers(function: Function) -> Iterator[Function]:
+            calls = (call for call in function.calls if any(map(may_point, call.results)))
+            return (callee for call in calls for callee in self.graph.may_run[call])
+
+        return set(reachable((each for each in self.functions if each.is_recursive), makers))
 
     def _wants_static_size(self, memref: SSAValue) -> bool:
         op, space = owning_op(memref), memref_type(memref).memory_space

@@ -99,3 +99,27 @@ def test_the_result_of_a_loop_is_its_initial_value_only_if_it_may_not_run(trips,
       return
     }}""")
     assert arenas(planned)[0] <= most
+
+
+def test_a_shifted_view_that_a_callee_returns_is_not_overwritten_by_the_next_call():
+    check("""func.func private @step(%from: $T) -> $T {
+      %c8 = arith.constant 8 : index
+      %bytes = memref.alloc() : memref<72xi8>
+      %r = memref.view %bytes[%c8][] : memref<72xi8> to $T
+      mix from r
+      return %r : $T
+    }
+    func.func @main() {
+      constants
+      new a
+      fill a 1
+      cf.br ^again(%c0, %a : index, $T)
+    ^again(%i: index, %cur: $T):
+      %next = func.call @step(%cur) : ($T) -> $T
+      %j = arith.addi %i, %c1 : index
+      %go = arith.cmpi ult, %j, %c3 : index
+      cf.cond_br %go, ^again(%j, %next : index, $T), ^end
+    ^end:
+      show next
+      return
+    }""")

@@ -140,6 +140,19 @@ LEAKS = {
     "under a condition": in_a_loop(
         "", NEW, f'"my.use"(%a) : ({B}) -> ()', f"bufferization.dealloc (%a : {B}) if (%c)"
     ),
+    "the last that a loop carries": in_a_loop(
+        f"""func.func private @g() {{
+          {NEW}
+          %last = affine.for %i = 0 to 4 iter_args(%old = %a) -> {B} {{
+            %new = memref.alloc() : {B}
+            memref.dealloc %old : {B}
+            affine.yield %new : {B}
+          }}
+          "my.use"(%last) : ({B}) -> ()
+          return
+        }}""",
+        "func.call @g() : () -> ()",
+    ),
     "from an indirect call": in_a_loop(
         f"func.func private @make() -> {B} {{\n{NEW}\nreturn %a : {B}\n}}",
         f"%make = func.constant @make : () -> {B}",
@@ -153,7 +166,9 @@ def test_a_leak_counts_each_time(name):
     assert needed(LEAKS[name]) >= 100_000
 
 
-@pytest.mark.parametrize(("guard", "leaks"), [("", False), ("scf.if %go", True)])
+@pytest.mark.parametrize(
+    ("guard", "leaks"), [("", False), ("scf.if %go", True), ("scf.if %c", True)]
+)
 def test_what_a_branch_yields_leaks_unless_it_is_surely_freed(guard, leaks):
     free = f"memref.dealloc %r : {B}"
     arm = f"{{\n{NEW}\nscf.yield %a : {B}\n}}"
@@ -202,6 +217,7 @@ def test_alignment_counts_outside_arenas_too():
     ("type_", "size"),
     [
         ("!llvm.struct<(i8, i32, i8)>", 12),
+        ("!llvm.array<4 x vector<4xf32>>", 64),
         ("!llvm.struct<packed (i8, i32, i8)>", 6),
         ('!llvm.struct<"node", (ptr, array<3 x struct<(i16, i8)>>)>', 24),
     ],
@@ -215,3 +231,32 @@ def test_a_mutable_global_of_another_dialect_counts():
     type_ = "tensor<1000xi32>"
     declared = f"ml_program.global private mutable @g(dense<0> : {type_}) : {type_}\n"
     assert needed(declared + function()) == 4000
+
+
+@pytest.mark.parametrize("lowering", [(), ("--convert-scf-to-cf",)], ids=["scf", "cf"])
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        f"{NEW}\n%b = memref.alloc() : {B}\n%r = arith.select %c, %a, %b : {B}",
+        f"%r = scf.if %c -> {B} {{\n{NEW}\nscf.yield %a : {B}\n}} else {{ scf.yield %x : {B} }}",
+    ],
+    ids=["select", "new or given"],
+)
+def test_what_the_deallocation_pipeline_frees_is_no_leak(chosen, lowering):
+    make = f"func.func @make(%c: i1, %x: {B}) -> {B} {{\n{chosen}\nreturn %r : {B}\n}}"
+    text = make + function(
+        f"%x = memref.alloc() : {B}",
+        "%c0 = arith.constant 0 : index\n%c1 = arith.constant 1 : index",
+        "scf.for %i = %c0 to %n step %c1 {",
+        f"%r = func.call @make(%c, %x) : (i1, {B}) -> {B}\nfunc.call @use(%r) : ({B}) -> ()\n}}",
+    )
+    assert needed(upstream.mlir_opt(text, "--buffer-deallocation-pipeline", *lowering)) <= 4000
+
+
+def test_a_function_pointer_that_stays_in_the_module_counts_once():
+    callee = f"func.func private @g() {{\n{ALLOCA}\nreturn\n}}"
+    applying = (
+        "func.func private @apply(%g: () -> ()) {\nfunc.call_indirect %g() : () -> ()\nreturn}"
+    )
+    passed = "%g = func.constant @g : () -> ()\nfunc.call @apply(%g) : (() -> ()) -> ()"
+    assert needed(callee + applying + function(passed)) == 1000

@@ -324,3 +324,18 @@ def test_large_sizes_that_add_up_to_a_constant_are_not_both_taken_at_their_bound
       memref.dealloc %db : $D
     }"""
     assert run(plan(program(function("@main()", body)))).peak == 1_200_000
+
+
+def test_a_recursion_does_not_hold_the_bound_of_what_a_helper_returns():
+    make = """func.func private @make(%n: index) -> $D {
+      %large = arith.constant 16000 : index
+      %size = arith.minui %n, %large : index
+      %dr = memref.alloc(%size) : $D
+      fill dr 1
+      return %dr : $D
+    }"""
+    made = "%dt = func.call @make(%n) : (index) -> $D"
+    source = program(
+        make + recursion("f", "f", made, after="show dt\nmemref.dealloc %dt : $D") + START
+    )
+    assert run(plan(source)).peak <= run(source).peak

@@ -211,11 +211,19 @@ def test_freeing_one_result_does_not_end_another_that_is_kept():
         %number = arith.index_cast %address : index to i64
         %pointer = llvm.inttoptr %number : i64 to !llvm.ptr
         llvm.call @free(%pointer) : (!llvm.ptr) -> ()""",
+        """%drop = func.constant @drop : ($T) -> ()
+        func.call @later(%a, %drop) : ($T, ($T) -> ()) -> ()""",
     ],
-    ids=["loaded", "raw"],
+    ids=["loaded", "raw", "callback"],
 )
 def test_static_bytes_are_never_passed_to_free(freeing):
-    source = program("llvm.func @free(!llvm.ptr)\n" + main("new a", "fill a 1", "show a", freeing))
+    declared = """llvm.func @free(!llvm.ptr)
+    func.func private @later($T, ($T) -> ())
+    func.func private @drop(%given: $T) {
+      memref.dealloc %given : $T
+      return
+    }"""
+    source = program(declared + main("new a", "fill a 1", "show a", freeing))
     with pytest.raises(PlanError, match="may be what is freed elsewhere"):
         plan(source, "arena=global")
 

@@ -1,16 +1,25 @@
 """Which functions may run code from outside the module, which may call the module back."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import cache
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.effects import CALL, INDIRECT_CALL
 from memdialect.analysis.externals import is_own_function
 from memdialect.analysis.program import Program
 from memdialect.ir.cfg import endless_blocks, exits
-from memdialect.ir.ops import constant_value, nested_ops, nesting_levels, op_name, region_of
+from memdialect.ir.ops import (
+    constant_value,
+    nested_ops,
+    nesting_levels,
+    op_name,
+    parent_of,
+    region_of,
+)
+from memdialect.ir.values import defined_values
+from memdialect.support.ordered_set import OrderedSet
 
 _CLOSED_DIALECTS = frozenset(
     """affine arith bufferization builtin cf complex gpu index linalg llvm math memref nvgpu nvvm
@@ -45,13 +54,34 @@ def callbacks(program: Program) -> tuple[list[Function], set[Function]]:
         return [], set()
     given: set[Function | None] = set()
     for function in program.functions:
+        if (at := function.address_taken_at) and program.graph.function_of(at) is None:
+            given.add(function)
         for op in nested_ops(function.op):
-            if op_name(op) in ("func.constant", "llvm.mlir.addressof"):
-                uses = op.results[0].uses
-                if any(use.index or op_name(use.operation) != INDIRECT_CALL for use in uses):
-                    name = op.get_attr_or_prop("value") or op.get_attr_or_prop("global_name")
-                    given.add(program.graph.lookup(function, name))
+            if op_name(op) in ("func.constant", "llvm.mlir.addressof") and _escapes(program, op):
+                name = op.get_attr_or_prop("value") or op.get_attr_or_prop("global_name")
+                given.add(program.graph.lookup(function, name))
     return [each for each in program.functions if each in given], calling_out(program, ())
+
+
+def _escapes(program: Program, address: Operation) -> bool:
+    """Whether a function pointer goes anywhere but through branches and calls of the module."""
+    values: OrderedSet[SSAValue] = OrderedSet(address.results)
+    pending = list(values)
+    for use in (use for value in pending for use in value.uses):
+        op = use.operation
+        if (callee := program.graph.callee.get(op)) is not None and not callee.is_external:
+            following: Iterable[SSAValue] = [callee.arguments[use.index]]
+        elif op_name(op).startswith(("scf.", "cf.", "arith.select")):
+            arguments = (each for block in op.successors for each in block.args)
+            following = (*defined_values(op), *defined_values(parent_of(op)), *arguments)
+        elif op_name(op) == INDIRECT_CALL and use.index == 0:
+            continue
+        else:
+            return True
+        fresh = [v for v in following if v.type == address.results[0].type and v not in values]
+        values.extend(fresh)
+        pending += fresh
+    return False
 
 
 def _runs_unseen_code(program: Program, op: Operation) -> bool:

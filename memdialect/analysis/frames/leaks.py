@@ -1,152 +1,186 @@
-"""Which heap allocations may never be freed, and how often they are made."""
+"""Which heap allocations some path neither frees nor returns."""
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import i1
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from memdialect.analysis.aliasing.origins import AliasRoot, Origin, Phi
+from memdialect.analysis.aliasing.addresses import ADDRESS_OF
+from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import REPEATING, incoming, is_always_followed
-from memdialect.analysis.frames.frames import Frame, Frames, UnplannedAllocation
-from memdialect.analysis.liveness.certain_ends import certain_ends
 from memdialect.analysis.program import Program
-from memdialect.ir.cfg import as_guarded_block
-from memdialect.ir.ops import block_of, blocks_in, nesting_levels, op_name, parent_of, region_of
+from memdialect.ir.arith import integer_op
+from memdialect.ir.ops import (
+    block_of,
+    blocks_in,
+    constant_value,
+    defining_name,
+    defining_operands,
+    nesting_levels,
+    op_name,
+    operand_groups,
+    parent_of,
+)
+from memdialect.support.bitsets import union
+from memdialect.support.graphs import reachable
 
-
-class Repetition(NamedTuple):
-    """How often an op runs."""
-
-    times: float
-    """Infinite if there is no bound."""
-    since: int | None
-    """The step at which the outermost loop starts, if there is a loop."""
-
-
-def repetition(frames: Frames, frame: Frame, op: Operation) -> Repetition:
-    """How often `op` runs in one use of its frame."""
-    program = frames.program
-    function = program.graph.function_of(op)
-    times, since = 1, None
-    while True:
-        assert function is not None
-        timeline, parent = frames.timelines[function], parent_of(op)
-        if program.table.blocks.is_on_cycle(block_of(op)):
-            times, since = math.inf, timeline.span(parent)[0]
-        if region_of(op) is frame.region:
-            return Repetition(times, since)
-        if parent is function.op:
-            parent = function.callers[0]
-            function = program.graph.function_of(parent)
-        elif program.table.of(parent).control in REPEATING:
-            trips = program.ranges.trip_count(parent)
-            times *= math.inf if trips is None else max(trips, 1)
-            since = timeline.span(parent)[0]
-        op = parent
-
-
-def first_repetition(frames: Frames, unplanned: UnplannedAllocation) -> int | None:
-    """The step at which the outermost loop of its function starts around an allocation."""
-    timeline = unplanned.timeline
-    own = Frame(timeline.function.body, timeline.function, timeline)
-    return repetition(frames, own, unplanned.origin.op).since
+_LOGIC = ("arith.andi", "arith.ori", "arith.xori", "arith.select")
 
 
 class Leaks:
-    """Finds the heap allocations that some path neither frees nor returns."""
+    """The leaks of each function. Callees go first, since they may free their arguments."""
 
     def __init__(self, program: Program) -> None:
-        self._program = program
-        self._ends: dict[Function, dict[AliasRoot, list[Operation]]] = {}
-        self._ended: dict[Function, set[AliasRoot]] = {}
+        self.of: dict[Function, FunctionLeaks] = {}
         for function in program.functions:
-            self._add(function)
+            self.of[function] = FunctionLeaks(program, function, self.of)
 
-    def may_leak(self, function: Function, origin: Origin) -> bool:
-        table, aliases = self._program.table, self._program.memory(function).aliases
-        if self._is_ended_here(function, origin):
-            return False
-        frees = aliases.frees_by_origin.get(origin, [])
-        if not (frees or origin.is_returned) or not aliases.phis_of(origin):
-            return True
-        # It reaches a phi. Its loop must free one in every iteration, or carry an ownership flag.
-        for op, outer in nesting_levels(origin.op):
+
+class FunctionLeaks:
+    """
+    Finds the greatest set of *ended* values: each path from one frees it, returns it, or forwards
+    it to an ended phi. A dealloc under an ownership flag is trusted to run when it has to.
+    """
+
+    def __init__(
+        self, program: Program, function: Function, callees: "dict[Function, FunctionLeaks]"
+    ) -> None:
+        self._program, self._table, self._callees = program, program.table, callees
+        self._aliases = aliases = program.memory(function).aliases
+        self._ownership = program.ownership(function)
+        self._ends: dict[SSAValue, list[Operation]] = {}
+        self._freed = union(self._ownership.freed(op, value).mask for op, value in aliases.frees)
+        for op, value in aliases.frees:
+            if (end := self._end_at(op, value)) is not None:
+                self._ends.setdefault(self._base(value), []).append(end)
+        for op in aliases.returns:
+            for value in op.operands:
+                self._ends.setdefault(self._base(value), []).append(op)
+        self._unended = self._find_unended()
+
+    def leaks_at(self, origin: Origin) -> Operation | None:
+        """The op of which each run may leak `origin`: its own, or the loop that carries it."""
+        aliases = self._aliases
+        values = [each for each in origin.op.results if origin in aliases.alias_roots(each)]
+        has_end = origin.is_returned or self._freed & aliases.phi_graph.origin_mask((origin,))
+        if has_end and self._unended.isdisjoint(values):
+            return None
+        return (has_end and self._freeing_loop(origin)) or origin.op
+
+    def _freeing_loop(self, origin: Origin) -> Operation | None:
+        """A loop that frees one in each iteration, or has an ownership flag, leaks its last."""
+        table, frees = self._table, self._aliases.frees_by_origin.get(origin, [])
+        for op, outer in nesting_levels(origin.op) if self._aliases.phis_of(origin) else ():
             if table.blocks.is_on_cycle(block_of(op)):
                 blocks = [b for b in outer.regions[0].blocks if table.blocks.is_on_cycle(b)]
+                loop = outer.regions[0].blocks[0].last_op
             elif table.of(outer).control in REPEATING:
-                blocks = blocks_in(outer)
+                blocks, loop = blocks_in(outer), outer
             else:
                 continue
             inside = [free for free in frees if any(each.is_ancestor(free) for each in blocks)]
             has_flag = any(argument.type == i1 for each in blocks for argument in each.args)
-            return not inside or not (has_flag or is_always_followed(table, op, inside))
-        return origin not in self._ended_through_phis(function)
+            return loop if inside and (has_flag or is_always_followed(table, op, inside)) else None
+        return None
 
-    def _add(self, function: Function) -> None:
-        """Callees come first, so it is known which arguments they are sure to free."""
-        program = self._program
-        aliases, ownership = program.memory(function).aliases, program.ownership(function)
-        ends = self._ends[function] = certain_ends(aliases)
-        for op, value in aliases.frees:
-            root, *others = aliases.alias_roots(value)
-            if not others and op_name(op) != "memref.dealloc" and self._surely_frees(op, value):
-                ends.setdefault(root, []).append(op)
-            elif not others and isinstance(root, Phi):
-                is_flagged = ownership.freed(op, value).mask != root.origins.mask
-                if is_flagged or any(origin.summary.compared for origin in root.origins):
-                    ends.setdefault(root, []).append(_guard_of(op))
-
-    def _surely_frees(self, op: Operation, value: SSAValue) -> bool:
-        program = self._program
-        callee = program.graph.callee.get(op)
-        if callee is None or callee.is_external:
-            is_direct = callee is not None or op not in program.graph.may_run
-            return is_direct and op_name(op) != "bufferization.dealloc"
-        inner = program.memory(callee).aliases
-        return callee in self._ends and any(
-            self._is_ended_here(callee, origin) and not origin.is_returned
-            for operand, argument in zip(op.operands, callee.arguments, strict=True)
-            for origin in inner.origins(argument)
-            if operand is value
+    def _base(self, value: SSAValue) -> SSAValue:
+        """The value that `value` is a view of, or that a callee is sure to have given back."""
+        while isinstance(value, OpResult) and self._table.is_view(value.op):
+            value = value.op.operands[0]
+        roots = self._aliases.alias_roots(value)
+        # Several results of one call may share an origin, and each has to be ended.
+        return (
+            roots[0].value if len(roots) == 1 and roots[0].value.owner is not value.owner else value
         )
 
-    def _is_ended_here(
-        self, function: Function, root: AliasRoot, forwards: Sequence[Operation] = ()
-    ) -> bool:
-        owner = root.value.owner
-        start = owner if isinstance(owner, Operation) else owner.first_op
-        ends = [*self._ends[function].get(root, ()), *forwards]
-        return start is not None and is_always_followed(self._program.table, start, ends)
+    def _end_at(self, op: Operation, value: SSAValue) -> Operation | None:
+        """The op from which on `value` is surely freed: `op`, or the test of its flag."""
+        if op_name(op) == "bufferization.dealloc":
+            memrefs, conditions, _ = operand_groups(op)
+            condition = conditions[memrefs.index(value)]
+            return op if constant_value(condition) or self._is_flag(condition, op, value) else None
+        if op in self._program.graph.may_run:
+            return op if self._callee_frees(op, value) else None
+        parent, use = parent_of(op), block_of(op).first_use
+        guard = use.operation if use is not None and block_of(op).has_one_use() else parent
+        if op_name(guard) == "cf.cond_br" and use and constant_value(guard.operands[0]):
+            return op if use.index else guard
+        is_guarded = op_name(guard) in ("scf.if", "cf.cond_br")
+        is_visible = self._program.dominance.is_visible(self._base(value), guard)
+        if is_guarded and is_visible and self._is_flag(guard.operands[0], op, value):
+            return guard
+        return op
 
-    def _ended_through_phis(self, function: Function) -> set[AliasRoot]:
-        """The greatest set of roots that each path ends, or forwards to another of the set."""
-        if function not in self._ended:
-            aliases = self._program.memory(function).aliases
-            forwards: dict[AliasRoot, dict[Operation, list[Phi]]] = {}
-            for phi in aliases.phis.values():
-                for edge in incoming(self._program.table, phi.value) or ():
-                    if len(roots := aliases.alias_roots(edge.value)) == 1:
-                        forwards.setdefault(roots[0], {}).setdefault(edge.op, []).append(phi)
-            ended = self._ended[function] = {*forwards, *aliases.phis.values()}
-            pending = list(ended)
-            while pending:
-                root = pending.pop()
-                passing = [
-                    op
-                    for op, phis in forwards.get(root, {}).items()
-                    if ended.issuperset(phis) and len(phis) >= len(op.successors)
-                ]
-                if root in ended and not self._is_ended_here(function, root, passing):
-                    ended.remove(root)
-                    pending += aliases.phi_graph.sources[root] if isinstance(root, Phi) else ()
-        return self._ended[function]
+    def _callee_frees(self, call: Operation, value: SSAValue) -> bool:
+        callee = self._program.graph.callee.get(call)
+        if callee is None or callee.is_external:
+            return callee is not None
+        if (inner := self._callees.get(callee)) is None:
+            return False
+        passed = zip(call.operands, callee.arguments, strict=True)
+        return any(inner._frees(argument) for operand, argument in passed if operand is value)
 
+    def _frees(self, argument: SSAValue) -> bool:
+        is_returned = any(origin.is_returned for origin in self._aliases.origins(argument))
+        return argument not in self._unended and not is_returned
 
-def _guard_of(dealloc: Operation) -> Operation:
-    """The op that tests the ownership flag of a dealloc, which may be the dealloc itself."""
-    if (guarded := as_guarded_block(block_of(dealloc))) is not None:
-        return guarded.branch
-    return parent_of(dealloc) if op_name(parent_of(dealloc)) == "scf.if" else dealloc
+    def _is_flag(self, condition: SSAValue, dealloc: Operation, value: SSAValue) -> bool:
+        """Whether a condition is of the kind that MLIR's deallocation pipeline computes."""
+        if self._ownership.freed(dealloc, value).mask != self._aliases.origin_set(value).mask:
+            return True
+
+        def inputs(each: SSAValue) -> Sequence[SSAValue]:
+            return defining_operands(each) if defining_name(each) in _LOGIC else ()
+
+        for each in reachable([condition], inputs):
+            name, test = defining_name(each), integer_op(each.owner)
+            is_sibling = each.owner is self._base(value).owner and each.type == i1
+            if name == "bufferization.dealloc" or (is_sibling and self._is_merge(each)):
+                return True
+            if name == "memref.load" and self._ownership.helpers.using(defining_operands(each)[0]):
+                return True
+            if test and all(defining_name(side) == ADDRESS_OF for side in test.operands):
+                return True
+        return False
+
+    def _is_merge(self, flag: SSAValue) -> bool:
+        return isinstance(flag, OpResult) or incoming(self._table, flag) is not None
+
+    def _find_unended(self) -> set[SSAValue]:
+        aliases = self._aliases
+        forwards: dict[SSAValue, dict[Operation, list[SSAValue]]] = {}
+        for phi in aliases.phis:
+            for edge in incoming(self._table, phi) or ():
+                forwards.setdefault(self._base(edge.value), {}).setdefault(edge.op, []).append(phi)
+        pending = [*aliases.phis, *(origin.value for origin in aliases.all_origins)]
+        pending += (result for op in aliases.allocations for result in op.results[1:])
+        unended: set[SSAValue] = set()
+        while pending:
+            if (value := pending.pop()) in unended:
+                continue
+            passing = {
+                op: {block_of(phi) for phi in phis}
+                for op, phis in forwards.get(value, {}).items()
+                if unended.isdisjoint(phis)
+            }
+            if not self._is_ended(value, passing):
+                unended.add(value)
+                pending += map(
+                    self._base, aliases.phis[value].sources if value in aliases.phis else ()
+                )
+        return unended
+
+    def _is_ended(self, value: SSAValue, passing: Mapping[Operation, set[Block]]) -> bool:
+        """`passing` has the ops that forward `value` to ended phis, with the blocks of those."""
+
+        def is_followed(start: Operation | Block) -> bool:
+            first = start if isinstance(start, Operation) else start.first_op
+            return first is not None and is_always_followed(self._table, first, ends)
+
+        ends = [*self._ends.get(value, ())]
+        # A branch may forward it on one edge only, so those with the most edges go last.
+        for op in sorted(passing, key=lambda each: len(each.successors)):
+            if all(block in passing[op] or is_followed(block) for block in op.successors):
+                ends.append(op)
+        return is_followed(value.owner)

@@ -33,7 +33,7 @@ from memdialect.analysis.frames.frames import (
 )
 from memdialect.analysis.frames.global_arenas import GlobalArenas
 from memdialect.analysis.frames.held_ranges import HeldRange, needs_of
-from memdialect.analysis.frames.leaks import Leaks, first_repetition, repetition
+from memdialect.analysis.frames.leaks import Leaks
 from memdialect.analysis.frames.live_sets import (
     LiveItem,
     LiveSet,
@@ -42,6 +42,7 @@ from memdialect.analysis.frames.live_sets import (
     peak_of,
     peaks_by_phase,
 )
+from memdialect.analysis.frames.repetition import first_repetition, repetition
 from memdialect.analysis.frames.shared_variables import (
     PADDING,
     SharedVariable,
@@ -187,8 +188,12 @@ class PeakUsage:
         outer, inner = list[LiveItem](), list[LiveItem]()
         for function in called_back if frame.function in calling else ():
             if function is not frame.function:
-                peak, name = peaks[self._frames.of_function(function)], f"@{function.name}"
-                item = LiveItem(function.op, f"a callback of {name}", peak.size, frame.lifetime)
+                own = self._frames.of_function(function)
+                # It may be called any number of times.
+                size = UNBOUNDED if self._leaked.get((own, memory)) else peaks[own].size
+                item = LiveItem(
+                    function.op, f"a callback of @{function.name}", size, frame.lifetime
+                )
                 (outer if function in calling else inner).append(item)
         return [i for i in (*outer, *nlargest(1, inner, key=lambda each: each.size)) if i.size]
 
@@ -388,11 +393,12 @@ class PeakUsage:
         if copies > 1 and (since := first_repetition(self._frames, unplanned)) is not None:
             start = since
         held: Lifetime = ((start, end),)
-        leaks = (is_planned or frees) and self._program.get(Leaks).may_leak(
-            timeline.function, origin
-        )
-        if is_planned and size and leaks:
-            yield from self._leak(frame, memory, origin.op, name, size, start)
+        leaks = None
+        if is_planned or frees:
+            leaks = self._program.get(Leaks).of[timeline.function].leaks_at(origin)
+        if is_planned and size and leaks is not None:
+            left = size if leaks is origin.op else size * copies
+            yield from self._leak(frame, memory, leaks, name, left, start)
             return
         if frees and not origin.is_returned and not leaks:
             first = origin.op

@@ -83,6 +83,9 @@ class Liveness:
         if not self._has_cycle or not (phis := self._graph.reached_by(origin)):
             return []
         needed = self.needed_after_step(self.flow.span(origin.op)[0])
+        if origin.kind is OriginKind.RETURNED:
+            # A callee allocates while it may still read its arguments.
+            needed |= self.needed_before(origin.op)
         return list(self._graph.as_phis(needed & phis))
 
     def active_range(self, origin: Origin) -> Interval | None:

@@ -2,13 +2,13 @@
 
 import re
 
-from xdsl.dialects.builtin import IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerType, VectorType
 from xdsl.ir import Attribute
 
 from memdialect.analysis.sizes.type_sizes import Sizes
 from memdialect.support.units import align_up
 
-_TOKEN = re.compile(r'ptr(?:<\d+>)?|array<\d+|packed|b?[if]\d+|"[^"]*"|\w+|[()>]')
+_TOKEN = re.compile(r'ptr(?:<\d+>)?|array<\d+|vector<\d+x\w+>|packed|b?[if]\d+|"[^"]*"|\w+|[()>]')
 _NOISE = ("llvm", "struct", "x")
 
 
@@ -39,7 +39,10 @@ def _read(sizes: Sizes, tokens: list[str]) -> tuple[int, int] | None:
             size, alignment = align_up(size, step) + member[0], max(alignment, step)
         del tokens[-2:]
         return align_up(size, alignment), alignment
-    if (scalar := re.fullmatch(r"ptr.*|b?[if](\d+)", token)) is None:
+    if (found := re.fullmatch(r"ptr.*|index|(?:vector<(\d+)x)?b?[if](\d+)>?", token)) is None:
         return None
-    element = sizes.element(IntegerType(int(scalar[1] or 8 * sizes.layout.pointer_bytes)))
+    type_: Attribute = IntegerType(int(found[2] or 8 * sizes.layout.pointer_bytes))
+    if found[1] or token == "index":
+        type_ = VectorType(type_, [int(found[1])]) if found[1] else IndexType()
+    element = sizes.element(type_)
     return element and (element.size, element.alignment)

@@ -20,7 +20,6 @@ from memdialect.analysis.dependence.unfinished_transfers import (
 )
 from memdialect.analysis.effects import DEVICE_ALLOC
 from memdialect.analysis.externals import DEALLOCATORS, how_to_declare
-from memdialect.analysis.liveness.certain_ends import certain_ends
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.pools import needs_static_sizes
 from memdialect.analysis.program import Program
@@ -41,6 +40,7 @@ from memdialect.ir.ops import (
     region_of,
 )
 from memdialect.transforms.common.hoisting import Hoisting, is_speculatable_size
+from memdialect.transforms.convert_memref_to_mem.certain_ends import certain_ends
 from memdialect.transforms.convert_memref_to_mem.refusal import Refusal, advice_on
 from memdialect.transforms.convert_memref_to_mem.shared_slots import find_sharings
 
@@ -188,7 +188,7 @@ class AllocationChecks:
         if captor is not None and kernel is None:
             if program.has_heap(space) or origin.is_returned or not self._has_own_bytes(op, space):
                 return self._without_end(captor, is_repeated=not program.has_heap(space))
-            if summary.escapes_at and (free := self._blind_frees.get(space_name(space))):
+            if summary.escapes_at and (free := self._blind_free):
                 return Refusal("its address escapes, and so may be what is freed elsewhere", free)
         elif kernel is None and not (self._has_own_bytes(op, space) or self._follows_barrier(op)):
             return Refusal(
@@ -206,19 +206,22 @@ class AllocationChecks:
         return bool(barriers) and self._program.dominance.precedes(barriers[0], op)
 
     @cached_property
-    def _blind_frees(self) -> dict[str, Operation]:
-        """By memory space, an op that frees a pointer which cannot be traced to its allocation."""
-        program, found = self._program, dict[str, Operation]()
+    def _blind_free(self) -> Operation | None:
+        """An op that frees a pointer which cannot be traced to its allocation."""
+        program = self._program
         for function in program.functions:
-            for origin in program.memory(function).aliases.all_origins:
-                if origin.kind is OriginKind.FOREIGN and origin.summary.freed_by is not None:
-                    found.setdefault(space_name(origin.memory_space), origin.summary.freed_by)
+            is_open = function.is_entry or function.address_taken_at is not None
+            ownership = program.ownership(function)
+            for op, value in program.memory(function).aliases.frees:
+                kinds = {origin.kind for origin in ownership.freed(op, value)}
+                if OriginKind.FOREIGN in kinds or (is_open and OriginKind.ARGUMENT in kinds):
+                    if program.really_frees(op):
+                        return op
             for call in function.calls:
-                if (callee := program.externals.callee(call)) and DEALLOCATORS.fullmatch(
-                    callee.name
-                ):
-                    found.setdefault("", call)
-        return found
+                callee = program.externals.callee(call)
+                if callee is not None and DEALLOCATORS.fullmatch(callee.name):
+                    return call
+        return None
 
     def _without_end(self, captor: Operation, is_repeated: bool) -> Refusal:
         unseen = self._program.externals.undeclared_name(captor)

@@ -51,6 +51,8 @@ def multi_buffer_carried(program: Program, memory: FunctionMemory, planned: Plan
         multi_buffering = multi_buffering_of(memory, origin) if origin.op in planned else None
         if multi_buffering is None:
             continue
+        # `free_slot` could not tell which slot a shifted view is in.
+        assert multi_buffering.induction is not None or not origin.summary.shifted
         bound, size = program.storage_bound(origin.value), program.bytes_of(origin.value)
         assert size is not None
         guards: tuple[Guard, ...] = ()

@@ -119,6 +119,9 @@ class Fills:
             return False  # A shifted view may straddle the elements.
         if operand_maps(fill.op) is not None:
             return True
+        # Through a broadcast, a loop may fill every byte without visiting every index.
+        if self._views.whole(fill.memref) is None:
+            return False
         users = (use.operation for use in fill.memref.uses if fill.op.is_ancestor(use.operation))
         type_ = memref_type(copy.operands[1])
         return target.shape == filled.shape and all(

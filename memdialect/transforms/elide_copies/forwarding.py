@@ -23,6 +23,7 @@ from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import PERMANENT
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import ancestor_in
+from memdialect.ir.view_ops import view_op
 from memdialect.targets import Control
 
 
@@ -154,9 +155,14 @@ class Forwarder:
 
     def _may_self_overlap(self, target: SSAValue) -> bool:
         """Whether a cast or a layout could make two elements of `target` share bytes."""
+
+        def is_nonzero(step: int | SSAValue) -> bool:
+            low, high = self._program.ranges.of(self._program.symbolic.of(step))
+            return low > 0 or high < 0
+
         while (source := self._views.source(target)) is not None:
-            view, op = self._views.of(target), target.owner
-            is_slice = isinstance(op, Operation) and op.name == "memref.subview"
+            view, op = self._views.of(target), view_op(target.owner)
+            is_slice = op is not None and op.kind == "slice" and all(map(is_nonzero, op.strides))
             if view is None or not (view.is_contiguous or is_slice):
                 return True
             target = source

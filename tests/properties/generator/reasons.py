@@ -14,7 +14,7 @@ class Reason(Enum):
     LIVE_ACROSS_RECURSION = "calls itself"
     TYPED_RECURSION = "no address in a pool"
     RETURNED = "so it is the caller's to free"
-    FREED = "which others may call too"
+    FREED = "which others may call too|what is freed elsewhere"
     NO_END = "no known end|may keep it"
     CONCURRENT = "may run on several threads at once"
 
