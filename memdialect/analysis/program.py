@@ -112,7 +112,7 @@ class Program:
 
     @cached_property
     def ranges(self) -> Ranges:
-        return Ranges(self.table, self.graph, self.symbolic)
+        return Ranges(self.table, self.graph, self.symbolic, 8 * self.sizes.layout.index_bytes)
 
     @cached_property
     def storage_argument_pools(self) -> StorageArgumentPools:
@@ -300,7 +300,8 @@ class Program:
 
     @cached_property
     def _inferred_ranges(self) -> Ranges:
-        return Ranges(self.table, self.graph, self.symbolic, uses_declarations=False)
+        bits = self.ranges.index_bits
+        return Ranges(self.table, self.graph, self.symbolic, bits, uses_declarations=False)
 
     def _summary(self, function: Function) -> FunctionSummary:
         memory = self._memory.get(function)

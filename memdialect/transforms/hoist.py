@@ -29,9 +29,9 @@ class HoistPass(ManagedPass):
     Moves storage out of loops and branches, and up to the start of its block.
 
     Storage never leaves a parallel region, an unknown region or a `mem.scope`, and never moves
-    above an operand of its size or an assertion about one. A dynamic size hoisted out of a branch
-    or a loop is guarded, so that it is zero when that does not run. Where an `scf.while` allows no
-    such guard, the storage gets an allocation of its own.
+    above an operand of its size, or an op that may end the program if that size is garbage. A
+    dynamic size hoisted out of a branch or a loop is guarded, so that it is zero when that does not
+    run. Where an `scf.while` allows no such guard, the storage gets an allocation of its own.
     Buffers stay where they are, so no lifetime changes.
     """
 

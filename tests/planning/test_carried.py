@@ -123,3 +123,28 @@ def test_a_shifted_view_that_a_callee_returns_is_not_overwritten_by_the_next_cal
       show next
       return
     }""")
+
+
+def test_an_initial_buffer_that_comes_back_is_no_slot():
+    check("""func.func @main() {
+      constants
+      new s
+      fill s 1
+      new o
+      fill o 20
+      %r:2 = scf.for %i = %c0 to %c2 step %c1 iter_args(%x = %s, %y = %s) -> ($T, $T) {
+        %later = arith.cmpi ne, %i, %c0 : index
+        %n = scf.if %later -> $T {
+          new a
+          fill a 10
+          show x
+          scf.yield %a : $T
+        } else {
+          scf.yield %y : $T
+        }
+        scf.yield %n, %o : $T, $T
+      }
+      %last = memref.cast %r#0 : $T to $T
+      show last
+      return
+    }""")

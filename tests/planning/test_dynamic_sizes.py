@@ -234,3 +234,83 @@ def test_callees_take_their_static_bytes_from_an_arena_sized_at_run_time(calls):
     call = "func.call @outer(%da) : ($D) -> ()\n"
     _, result = check(STATIC_CALLEES.replace("CALLS", calls * call), "")
     assert result.mallocs == 1
+
+
+@pytest.mark.parametrize("factor", ["%c2", "%n"])
+def test_a_size_may_come_from_arithmetic_that_wraps(factor):
+    text = f"""func.func @f(%given: index) {{
+      constants
+      %n = arith.maxsi %given, %c0 : index
+      %large = arith.constant 6364136223846793005 : index
+      new b
+      fill b 10
+      %hash = arith.muli {factor}, %large : index
+      %rest = arith.remsi %hash, %c8 : index
+      %size = arith.subi %c8, %rest : index
+      %da = memref.alloc(%size) : $D
+      %dc = memref.alloc(%size) : $D
+      fill da 1
+      fill dc 50
+      show da
+      show dc
+      show b
+      return
+    }}
+    func.func @main() {{
+      constants
+      func.call @f(%c2) : (index) -> ()
+      return
+    }}"""
+    check(text, "")
+
+
+BESIDE_GARBAGE = """func.func private @exit(i32)
+func.func @work(%ok: i1, %m: index, %given: GIVEN) {
+  constants
+  %da = memref.alloc(%m) : $D
+  fill da 7
+  show da
+  BODY
+  show da
+  return
+}
+func.func @main() {
+  constants
+  %no = arith.constant false
+  %huge = arith.constant 1099511627776 : index
+  %one = memref.alloca() : memref<1xi32>
+  %wide = memref.reinterpret_cast %one to offset: [0], sizes: [%huge], strides: [0]
+    : memref<1xi32> to memref<?xi32, strided<[0]>>
+  func.call @work(%no, %c4, PASSED) : (i1, index, GIVEN) -> ()
+  return
+}"""
+USE_GARBAGE = "%db = memref.alloc(%n) : $D\nfill db 1\nshow db"
+
+
+@pytest.mark.parametrize(
+    ("type_", "passed", "body"),
+    [
+        (
+            "index",
+            "%huge",
+            f"""%n = arith.addi %given, %c0 : index
+            scf.if %ok {{}} else {{
+              %status = arith.constant 0 : i32
+              func.call @exit(%status) : (i32) -> ()
+            }}
+            {USE_GARBAGE}""",
+        ),
+        (
+            "memref<?xi32, strided<[0]>>",
+            "%wide",
+            f"""%n = memref.dim %given, %c0 : memref<?xi32, strided<[0]>>
+            scf.if %ok {{
+              {USE_GARBAGE}
+            }}""",
+        ),
+    ],
+    ids=["after an exit", "of a broadcast"],
+)
+def test_a_size_that_is_never_used_may_be_huge(type_, passed, body):
+    text = BESIDE_GARBAGE.replace("GIVEN", type_).replace("PASSED", passed).replace("BODY", body)
+    check(text, "")

@@ -243,3 +243,16 @@ def test_an_argument_that_is_freed_if_it_equals_another_is_freed(visibility):
     call = "%yes = arith.constant true\nfunc.call @drop(%table, %table, %yes) : ($T, $T, i1) -> ()"
     source = DECLARATIONS + program(drop + main("new table", "fill table 7", KEEP, call))
     assert run(linked(plan(source))).leaked == 0
+
+
+def test_a_result_that_is_kept_is_the_buffer_of_its_caller():
+    maker = f"func.func @make() -> $T {{\nnew table\nfill table 1\n{KEEP}\nreturn %table : $T\n}}"
+    caller = main("%r = func.call @make() : () -> $T", "fill r 7", LATER, "memref.dealloc %r : $T")
+    source = DECLARATIONS + program(maker + caller)
+    assert run(linked(plan(source, "out-params=true"))).output == run(linked(source)).output
+    either = "%yes = arith.constant true\nnew b\n%r = arith.select %yes, %table, %b : $T\nreturn %r"
+    with pytest.raises(PlanError, match="a pointer to it may be kept"):
+        plan(
+            source.replace("return %table", program(either).partition("\nfunc.func")[0]),
+            "out-params=true",
+        )

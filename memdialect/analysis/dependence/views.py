@@ -168,8 +168,10 @@ class Views:
     def _view_of(self, source: View, value: SSAValue) -> View | None:
         if (op := view_op(value.owner)) is None or (own := self._as_root(value)) is None:
             return None
-        types = (memref_type(each).element_type for each in (source.root, value))
-        if not self.program.sizes.overlay_exactly(*types):
+        outer, inner = (memref_type(each).element_type for each in (source.root, value))
+        sizes = self.program.sizes
+        # What is padding here may be data of the root, and then no write covers it.
+        if not sizes.overlay_exactly(outer, inner) or (outer != inner and sizes.has_padding(inner)):
             return None
         shape, offset, base = own.shape, source.offset, source.base
         strides: Sequence[Term] | None = None

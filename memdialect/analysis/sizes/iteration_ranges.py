@@ -42,7 +42,7 @@ class IterationRanges(Ranges):
         overall: Ranges,
         counters: Mapping[SSAValue, Range],
     ) -> None:
-        super().__init__(table, graph, symbolic)
+        super().__init__(table, graph, symbolic, overall.index_bits)
         self.counters = counters
         self._overall = overall
 

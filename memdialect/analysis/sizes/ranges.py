@@ -47,6 +47,7 @@ class Range(NamedTuple):
 
 ANYTHING = Range(-math.inf, math.inf)
 _NOT_NEGATIVE = Range(0, math.inf)
+_MODEST_FACTOR = 1 << 16
 _Derivation: TypeAlias = Generator[Symbol, Range, Range]
 
 
@@ -85,8 +86,14 @@ class Ranges:
     """The range of each index and extent, inferred and, with `uses_declarations`, as declared."""
 
     def __init__(
-        self, table: OpTable, graph: CallGraph, symbolic: Symbolic, uses_declarations: bool = True
+        self,
+        table: OpTable,
+        graph: CallGraph,
+        symbolic: Symbolic,
+        index_bits: int,
+        uses_declarations: bool = True,
     ) -> None:
+        self.index_bits = index_bits
         self._uses_declarations = uses_declarations
         self._table = table
         self._graph = graph
@@ -165,10 +172,26 @@ class Ranges:
         return total
 
     def _all(self, indices: Iterable[Index | Polynomial]) -> Generator[Symbol, Range, list[Range]]:
+        """The ranges of values as the machine has them, after any wrap-around."""
         ranges: list[Range] = []
         for index in indices:
-            ranges.append((yield from self._range(index)))
+            found = yield from self._range(index)
+            is_exact = self._fits(found) or isinstance(index, Applied) or self._cannot_wrap(index)
+            ranges.append(found if is_exact else ANYTHING)
         return ranges
+
+    def _fits(self, found: Range) -> bool:
+        half = 1 << (self.index_bits - 1)
+        return -half <= found.low and found.high < half
+
+    def _cannot_wrap(self, index: int | SSAValue | Polynomial) -> bool:
+        """Whether it is one symbol, or a modest multiple of extents, which memory bounds."""
+        polynomial = index if isinstance(index, Polynomial) else self._symbolic.of(index)
+        symbols = polynomial.symbols
+        if len(symbols) == 1 and polynomial == Polynomial.of(symbols[0]):
+            return True
+        is_modest = all(abs(factor) < _MODEST_FACTOR for factor in polynomial.terms.values())
+        return is_modest and all(symbol.dimension is not None for symbol in symbols)
 
     def _fold_binary(
         self, kind: AffineBinaryOpKind, left: Polynomial | Range, right: Polynomial | Range
@@ -243,7 +266,9 @@ class Ranges:
         if (arithmetic := integer_op(op)) is None or arithmetic.kind in _WITHOUT_RANGE:
             return ANYTHING
         operands = yield from self._all(op.operands)
-        return _integer_range(arithmetic, operands[0], operands[-1])
+        found = _integer_range(arithmetic, operands[0], operands[-1])
+        may_wrap = arithmetic.kind in ("add", "sub", "mul") and not self._fits(found)
+        return ANYTHING if may_wrap else found
 
 
 _WITHOUT_RANGE = {"or", "xor", "shl", *COMPARISONS}

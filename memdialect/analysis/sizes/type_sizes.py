@@ -155,6 +155,16 @@ class Sizes:
         """Whether it is known which bytes of one element type lie under those of the other."""
         return first == second or not any(map(self.may_be_narrower, (first, second)))
 
+    def has_padding(self, type_: Attribute) -> bool:
+        """Whether a store leaves some bytes of the element as they were, as one of `i24` does."""
+        if isinstance(type_, ComplexType):
+            return self.has_padding(cast(ComplexType, type_).element_type)
+        bits, element = self._bits(type_), self.element(type_)
+        if isinstance(type_, VectorType):
+            vector = cast(VectorType, type_)
+            bits = (self._bits(vector.element_type) or 0) * vector.element_count()
+        return bits is not None and element is not None and bits <= 8 * (element.size - 1)
+
     def _bits(self, type_: Attribute) -> int | None:
         if isinstance(type_, IndexType):
             return 8 * self.index_room

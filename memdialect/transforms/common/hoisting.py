@@ -12,6 +12,8 @@ from memdialect.analysis.control_flow import scope_region
 from memdialect.analysis.dependence.guards import MAX_RECOMPUTED, Guard, available_inputs, guards_of
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.polynomial import Polynomial
+from memdialect.dialect.attributes import BORROWED
+from memdialect.ir.memref import has_identity_layout, memref_type, static_strides
 from memdialect.ir.ops import block_of, enclosing_ops, nested_ops, op_name, parent_of, region_of
 
 
@@ -33,9 +35,16 @@ def is_speculatable_size(size: Polynomial) -> bool:
         factor > 0
         and len(set(monomial)) == len(monomial)
         and len({symbol.value for symbol in monomial}) <= 1
-        and all(symbol.dimension is not None for symbol in monomial)
+        and all(symbol.dimension is not None and _is_dense(symbol.value) for symbol in monomial)
         for monomial, factor in size.terms.items()
     )
+
+
+def _is_dense(memref: SSAValue) -> bool:
+    """Whether memory stands behind each extent, which a stride of zero would belie."""
+    type_ = memref_type(memref)
+    strided = static_strides(type_, any_offset=True)
+    return has_identity_layout(type_) or (strided is not None and all(strided[0]))
 
 
 class Hoisting:
@@ -45,7 +54,8 @@ class Hoisting:
         self._program = program
         self._dominance = program.dominance
         self._stopping: set[Function] | None = None
-        self._checks: dict[Block, list[tuple[Operation, set[SSAValue]]]] = {}
+        self._checks: dict[Block, list[tuple[Operation, set[SSAValue] | None]]] = {}
+        """The ops that may not return, each with the values that it tests, if it is only those."""
 
     def earliest(
         self, op: Operation, size: Polynomial, limit: Region | None = None, speculate: bool = False
@@ -91,12 +101,16 @@ class Hoisting:
         return HoistPoint(block, after, tuple(guards), unguarded)
 
     def _last_check(self, op: Operation, inputs: Sequence[SSAValue]) -> Operation | None:
-        """The last op before `op`, in its block, that may end the program for one of `inputs`."""
+        """The last op before `op`, in its block, that may end the program if a size is garbage."""
         if (block := block_of(op)) not in self._checks:
-            tested = ((each, self._tested_by(each)) for each in block.ops)
-            self._checks[block] = [(each, values) for each, values in tested if values]
+            self._checks[block] = [
+                (each, None if self._may_exit(each) else self._tested_by(each))
+                for each in block.ops
+                if any(map(self._may_stop, (each, *nested_ops(each))))
+            ]
         for check, values in reversed(self._checks[block]):
-            if not values.isdisjoint(inputs) and self._dominance.precedes(check, op):
+            is_related = values is None or not values.isdisjoint(inputs)
+            if is_related and self._dominance.precedes(check, op):
                 return check
         return None
 
@@ -114,6 +128,19 @@ class Hoisting:
                 if isinstance(value.owner, Operation) and not may_point(value):
                     pending += value.owner.operands
         return found
+
+    def _may_exit(self, op: Operation) -> bool:
+        """Whether `op` may end the program on any ground, such as a flag for another value."""
+        program = self._program
+
+        def exits(inner: Operation) -> bool:
+            if (callee := program.externals.callee(inner)) is None:
+                return op_name(inner) == "cf.assert"
+            is_declared = program.table.assume_borrowed or BORROWED in callee.op.attributes
+            takes_memory = any(map(may_point, inner.operands))
+            return not (program.externals.is_described(callee) or (is_declared and takes_memory))
+
+        return program.execution.may_run(op, exits)
 
     def _may_stop(self, op: Operation) -> bool:
         """Whether `op` may not return: an assertion, an endless branch, or a call like `exit`."""

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, DictionaryAttr, IntegerAttr, Me
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.aliasing.origins import AccessSummary, Origin, Returned
+from memdialect.analysis.aliasing.origins import FRESH_KINDS, AccessSummary, Origin, Returned
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.dependence.full_overwrites import is_overwritten_first
 from memdialect.analysis.liveness.function_memory import FunctionMemory
@@ -141,6 +141,16 @@ def _store_results(
             set_parameter_attributes(aliases.function, parameters[index], attributes)
             Rewriter.replace_op(alloc, [], [direct])
             continue
+        if keeper := next(
+            filter(None, (each.summary.escapes_at for each in origins if each.kind in FRESH_KINDS)),
+            None,
+        ):
+            raise PlanError(
+                end,
+                f"result {index} would have to be copied to its parameter, but a pointer to it may "
+                "be kept; return one allocation of its own, or declare what only borrows it",
+                [Note(keeper, "it may be kept here")],
+            )
         builder.insert(memref.CopyOp(value, parameters[index]))
         if seen.isdisjoint(origins) and ownership.is_fresh(value):
             owned.append(value)
@@ -157,7 +167,9 @@ def _is_plain_allocation(value: SSAValue, origins: tuple[Origin, ...]) -> bool:
     (origin,) = origins
     block = origin.op.parent
     runs_once = block is not None and block.prev_block is None
-    return runs_once and not origin.summary.freed_by and not origin.summary.captured_by
+    # Code that keeps a pointer must get that of the caller's buffer, and not of a copy's source.
+    is_free = not origin.summary.captured_by or origin.summary.escapes_at is not None
+    return runs_once and not origin.summary.freed_by and is_free
 
 
 def arguments_to_workspace(

@@ -90,6 +90,10 @@ def _find_seed(
     is_plain = not seed.summary.captured_by and not seed.summary.shifted
     if not is_plain or seed.op.attributes != origin.op.attributes or memory.liveness.carriers(seed):
         return None
+    # Taking turns, the slots assume that the carrier holds the seed in the first iteration only.
+    comes_back = any(seed in memory.aliases.origins(each) for each in carrier.sources[1:])
+    if comes_back and multi_buffering.induction is not None:
+        return None
     graph = memory.aliases.phi_graph
     holders = graph.reached_by(seed) | graph.numbering.mask((seed,))
     others = holders & ~graph.numbering.mask((carrier,))

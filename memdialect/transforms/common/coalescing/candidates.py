@@ -186,7 +186,8 @@ class CoalescingCandidates:
 
     def _is_convertible(self, source: AliasRoot, target: Origin) -> bool:
         old, new = memref_type(source.value), memref_type(target.value)
-        if old == new:
+        # With two dynamic extents, buffers of one type and one size may still differ in shape.
+        if old == new and new.get_shape().count(DYNAMIC_INDEX) < 2:
             return True
         if self.views.program.is_shaped(new.memory_space):
             return False
