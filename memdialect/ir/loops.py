@@ -9,7 +9,7 @@ from xdsl.ir.affine import AffineConstantExpr
 
 from memdialect.ir.affine import Applied, Index, applied
 from memdialect.ir.attributes import integer, integers
-from memdialect.ir.ops import constant_value, mixed, op_name, operand_groups
+from memdialect.ir.ops import constant_value, mixed, op_name, operand_groups, parent_of
 
 
 @dataclass(frozen=True)
@@ -95,3 +95,8 @@ _READERS: dict[str, Callable[[Operation, Sequence[SSAValue]], list[Induction]]] 
     "affine.for": _affine_for,
     "affine.parallel": _affine_parallel,
 }
+
+
+def has_room_for_loop(op: Operation) -> bool:
+    """Whether a loop could replace `op`. A `memref.alloca_scope` must lower to one block."""
+    return op_name(op) != "memref.copy" or op_name(parent_of(op)) != "memref.alloca_scope"

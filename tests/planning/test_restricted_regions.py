@@ -66,3 +66,18 @@ def test_scratch_inside_an_openmp_loop():
     )
     source = upstream.mlir_opt(loop, "--convert-scf-to-openmp", "--mlir-print-op-generic")
     assert "memref<4xi8>" in upstream.mlir_opt(plan(source))
+
+
+@pytest.mark.parametrize("options", ["", "arena=global"])
+def test_a_copy_in_an_alloca_scope_does_not_become_a_loop(options):
+    odd = "memref<8xi32, strided<[2]>>"
+    source = main(
+        "new b",
+        FILL,
+        f"%odd = memref.subview %b[0] [8] [2] : $T to {odd}",
+        "%to = memref.alloc() : memref<8xi32>",
+        f"memref.alloca_scope {{ memref.copy %odd, %to : {odd} to memref<8xi32> }}",
+        "%v = memref.load %to[%c3] : memref<8xi32>",
+        "vector.print %v : i32",
+    )
+    assert run(plan(source, options)).output == "7\n"

@@ -12,6 +12,7 @@ from xdsl.rewriter import InsertPoint
 from memdialect.diagnostics import emit_remark
 from memdialect.dialect import space_name
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.loops import has_room_for_loop
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import defining_name
 from memdialect.targets import Target
@@ -65,6 +66,9 @@ class CopyToLoops(RewritePattern):
             return
         spaces = {space_name(getattr(each, "memory_space", None)) for each in types}
         if self.keeps_transfers and len(spaces) > 1:
+            return
+        if self.keeps_contiguous and not has_room_for_loop(op):
+            emit_remark(op, "a strided copy in a memref.alloca_scope needs MLIR's run-time library")
             return
         source, destination = map(_ranked, op.operands)
         if not is_memref(source.type) or not is_memref(destination.type):

@@ -19,6 +19,7 @@ from memdialect.analysis.dependence.movable_storage import exclusive_storage, sh
 from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
+from memdialect.ir.loops import has_room_for_loop
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import ancestor_in, nested_ops
 from memdialect.targets import Control
@@ -107,7 +108,7 @@ class Fills:
 
     def _can_repeat(self, fill: Fill, copy: Operation, origin: Origin) -> bool:
         """Whether the fill can be repeated with the target of `copy` in place of its own."""
-        if not all(is_memref(operand.type) for operand in copy.operands):
+        if not has_room_for_loop(copy) or not all(is_memref(each.type) for each in copy.operands):
             return False
         source, target = self._views.of(copy.operands[0]), self._views.of(copy.operands[1])
         filled = self._views.of(fill.memref)
