@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, SymbolRefAttr
@@ -146,6 +146,14 @@ class CallGraph:
     def callers_of(self, function: Function) -> list[Function]:
         """The functions that call `function` directly."""
         return [caller for call in function.callers if (caller := self.function_of(call))]
+
+    def reaching(self, test: Callable[[Function], object]) -> set[Function]:
+        """The functions for which `test` holds, and all that may run one of those."""
+        found: set[Function] = set()
+        for component in self.components:
+            if any(not found.isdisjoint(self.callees(each)) or test(each) for each in component):
+                found.update(component)
+        return found
 
     def lookup(self, user: Function, name: Attribute | None) -> Function | None:
         """The function that `name` refers to inside `user`."""

@@ -29,6 +29,7 @@ from memdialect.targets import Pool, Target
 from memdialect.targets.target import WORKGROUP_SPACES
 
 _IN_SYNTAX = ("name", "space", "capacity", "alignment", "base")
+_BYTES_PER_ACCESS = 4
 
 
 def describe_space(space: str) -> str:
@@ -179,3 +180,11 @@ def needs_static_sizes(pool: Pool) -> bool:
     """Whether a pool can hold only storage whose size and offset are constants."""
     is_divided = pool.bank_size is not None or bool(pool.reserved)
     return is_divided or pool.padding > 1 or pool.lowered_as != "views" or not pool.flat
+
+
+def access_cost(pool: Pool) -> float | None:
+    """The cycles for each byte that is accessed, if the pool states its speed."""
+    bandwidths = (pool.read_bandwidth, None if pool.read_only else pool.write_bandwidth)
+    transfers = [1 / each for each in bandwidths if each]
+    latency = pool.read_latency if pool.read_only else (pool.read_latency + pool.write_latency) / 2
+    return sum(transfers) / max(1, len(transfers)) + latency / _BYTES_PER_ACCESS or None

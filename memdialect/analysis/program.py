@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import MemRefType, ModuleOp, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from memdialect.analysis.aliasing.aliases import Aliases, may_point
-from memdialect.analysis.aliasing.origins import AccessSummary, FunctionSummary, OriginKind
+from memdialect.analysis.aliasing.origins import AccessSummary, FunctionSummary, Origin, OriginKind
 from memdialect.analysis.aliasing.storage_argument_pools import StorageArgumentPools
 from memdialect.analysis.aliasing.summaries import AliasContext
 from memdialect.analysis.call_graph import CallGraph, Function
@@ -166,6 +166,14 @@ class Program:
                     self._analyze_together(component)
         return self._memory[function]
 
+    def memories(self) -> list[FunctionMemory]:
+        """That of each of `functions`."""
+        return list(map(self.memory, self.functions))
+
+    def origins(self, *kinds: OriginKind) -> Iterator[Origin]:
+        """The origins of some kinds, in all functions."""
+        return (o for each in self.memories() for o in each.aliases.all_origins if o.kind in kinds)
+
     def reanalyze(self, function: Function) -> FunctionMemory:
         """Look again at a function that has been rewritten. Its calls must be the same ops."""
         if function in self._memory:
@@ -231,11 +239,16 @@ class Program:
                     pending.append(inner)
         return False
 
-    def alignment_of(self, type_: MemRefType, usage: AccessSummary, asked: int = 1) -> int:
+    def alignment_of(self, type_: MemRefType, summary: AccessSummary, asked: int = 1) -> int:
         """What an allocation needs, given its uses and the alignment that it asks for."""
         element = self.sizes.element(type_.element_type)
-        vectors = min(usage.vector_alignment, self.sizes.layout.malloc_alignment)
-        return max(asked, usage.alignment, vectors, element.alignment if element else 1)
+        needed = summary.needed_alignment(self.sizes.layout.malloc_alignment)
+        return max(asked, needed, element.alignment if element else 1)
+
+    def global_of(self, function: Function, origin: Origin) -> Operation | None:
+        """The `memref.global` that an origin of `function` is, if that is known."""
+        name = origin.op.get_attr_or_prop("name") if origin.kind is OriginKind.GLOBAL else None
+        return self.graph.symbol(function, name)
 
     def bytes_of(self, memref: SSAValue) -> Polynomial | None:
         """The exact size of an allocation, or None if its type has no known size."""

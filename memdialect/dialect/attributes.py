@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 
 from xdsl.dialects.builtin import DictionaryAttr
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from memdialect.ir.attributes import integer, text
 from memdialect.ir.interning import i64_attr
@@ -96,3 +96,8 @@ def set_bytes_by_space(op: Operation, name: str, sizes: Mapping[str, int]) -> No
     op.attributes[name] = DictionaryAttr(
         {space or "0": i64_attr(min(size, (1 << 63) - 1)) for space, size in sizes.items()}
     )
+
+
+def placement_attributes(attributes: Mapping[str, Attribute]) -> dict[str, Attribute]:
+    """The candidate pools and the pin, which go with a buffer wherever it is allocated."""
+    return {name: attributes[name] for name in (POOLS, OFFSET) if name in attributes}

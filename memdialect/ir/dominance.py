@@ -1,11 +1,14 @@
 """Dominance between blocks, ops and values."""
 
+import math
+from collections.abc import Callable, Iterable
 from functools import reduce
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from memdialect.ir.cfg import predecessors, reverse_post_order
 from memdialect.ir.ops import ancestor_in, block_of, region_of
+from memdialect.support.ordered_set import OrderedSet
 
 
 class Dominance:
@@ -93,3 +96,24 @@ def dominator_tree(region: Region) -> dict[Block, list[Block]]:
     for index in range(entry):
         children[blocks[parent[index]]].append(blocks[index])
     return children
+
+
+def ops_to_hoist(
+    dominance: Dominance,
+    values: Iterable[SSAValue],
+    point: Operation,
+    can_hoist: Callable[[OpResult], object],
+    most: float = math.inf,
+) -> list[Operation] | None:
+    """
+    The ops that have to stand before `point` for `values` to be defined there, nearest first.
+    None if they are more than `most`, or if `can_hoist` refuses one of their results.
+    """
+    late, pending = OrderedSet[Operation](), list(values)
+    for value in pending:
+        if value.owner not in late and not dominance.is_visible(value, point):
+            if not isinstance(value, OpResult) or len(late) == most or not can_hoist(value):
+                return None
+            late.add(value.op)
+            pending += value.op.operands
+    return list(late)

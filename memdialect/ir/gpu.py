@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import UnregisteredAttr
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from memdialect.ir.attributes import elements, integer
-from memdialect.ir.ops import blocks_in, op_name, operand_groups
+from memdialect.ir.ops import blocks_in, enclosing_ops, op_name, operand_groups
 
 LAUNCH = "gpu.launch"
 LAUNCH_FUNC = "gpu.launch_func"
@@ -99,6 +99,16 @@ def runs_per_thread(op: Operation) -> bool:
 def starts_kernel(op: Operation) -> bool:
     """Whether `op` is a `gpu.launch`, or an `scf.forall` that is mapped to blocks."""
     return op_name(op) == LAUNCH or any(axis.level == "block" for axis in mapped_axes(op))
+
+
+def is_in_launch(op: Operation) -> bool:
+    """Whether an op around `op`, in its own function, `starts_kernel`."""
+    return any(map(starts_kernel, enclosing_ops(op)))
+
+
+def is_device_region(op: Operation) -> bool:
+    """Whether the region of `op` runs on a GPU, in each thread or for a whole block."""
+    return runs_per_thread(op) or starts_kernel(op)
 
 
 def ops_outside_kernels(

@@ -75,3 +75,17 @@ class StridedAlgebra(Generic[_N]):
                 return StridedMetadata(source.offset, sizes, strides)
             case "opaque":
                 return None
+
+
+def _static_product(left: int | None, right: int | None) -> int | None:
+    if left == 0 or right == 0:
+        return 0
+    return None if left is None or right is None else left * right
+
+
+STATIC = StridedAlgebra[int | None](
+    lambda number: number if isinstance(number, int) else None,
+    lambda left, right: None if left is None or right is None else left + right,
+    _static_product,
+)
+"""As MLIR infers types, with None for `?`: an operand is dynamic even if it is a constant."""

@@ -32,7 +32,12 @@ def look_through(value: SSAValue, names: Container[str]) -> SSAValue:
     return value
 
 
+def holds_one_op(op: Operation) -> bool:
+    """Whether nothing can be added to the region of `op`."""
+    return op_name(op) == "vector.mask"
+
+
 def before_user(op: Operation) -> InsertPoint:
-    """The last point at which an operand of `op` can be made. A `vector.mask` holds one op only."""
+    """The last point at which an operand of `op` can be made."""
     parent = parent_of(op)
-    return InsertPoint.before(parent if op_name(parent) == "vector.mask" else op)
+    return InsertPoint.before(parent if holds_one_op(parent) else op)

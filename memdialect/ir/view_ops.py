@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, cast
 
-from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, AffineMapAttr, MemRefType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -35,10 +35,10 @@ class ViewOp(NamedTuple):
     """The source dimensions of each result dimension. For an expand, the other way round."""
 
 
-def dynamic_shape(value: SSAValue, extents: Sequence[SSAValue]) -> list[int | SSAValue]:
+def dynamic_shape(type_: MemRefType, extents: Sequence[SSAValue]) -> list[int | SSAValue]:
     """The shape of a memref, with `extents` for its dynamic dimensions."""
     operands = iter(extents)
-    return [next(operands) if n == DYNAMIC_INDEX else n for n in memref_type(value).get_shape()]
+    return [next(operands) if n == DYNAMIC_INDEX else n for n in type_.get_shape()]
 
 
 def _offsets_sizes_strides(op: Operation) -> list[list[int | SSAValue]]:
@@ -81,7 +81,8 @@ def _reinterpret_cast(op: Operation) -> ViewOp:
 
 
 def _view(op: Operation) -> ViewOp:
-    return ViewOp("bytes", dynamic_shape(op.results[0], op.operands[2:]), op.operands[1:2])
+    sizes = dynamic_shape(memref_type(op.results[0]), op.operands[2:])
+    return ViewOp("bytes", sizes, op.operands[1:2])
 
 
 @dataclass(frozen=True)

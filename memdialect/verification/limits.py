@@ -27,7 +27,7 @@ def check_limits(frames: Frames, limits: Mapping[str, int], advice: Sequence[Not
         allowed[Memory("")] = default[0].capacity
     for space, limit in limits.items():
         allowed[Memory(space)] = min(limit, allowed.get(Memory(space)) or limit)
-    roots = [frame for frame in frames.all if frame.is_function and not frame.in_parent_arena]
+    roots = frames.roots
     for memory, limit in allowed.items():
         if not limit or memory.space not in usage.spaces:
             continue

@@ -82,8 +82,7 @@ def check_can_be_placed(frames: Frames, is_typed: bool) -> None:
 
 def unaddressed(frames: Frames) -> Iterator[tuple[Origin, Pool]]:
     """The origins that the plan does not place, in a named space whose addresses it assigns."""
-    storages = (s for frame in frames.all for s in frame.storages) if frames.fixed_pools else ()
-    used = {pool.space: pool for storage in storages for pool in storage.candidates}
+    used = {pool.space: pool for storage in frames.storages for pool in storage.candidates}
     fixed = {
         space: pool
         for space, pool in used.items()
@@ -137,10 +136,11 @@ def check_memory_kinds(frames: Frames) -> None:
 
 
 def _check_start_partitions(frames: Frames) -> None:
-    moved = [s for frame in frames.all for s in frame.storages if PARTITION in s.op.attributes]
+    if not (moved := [each for each in frames.storages if PARTITION in each.op.attributes]):
+        return
     for storage in moved:
         _check_start_partition(storage.op, storage.candidates[0], len(storage.partitions))
-    for tie in partition_ties(frames) if moved else ():
+    for tie in partition_ties(frames):
         last = max(tie.storages, key=lambda storage: storage.partitions.start)
         first = min(tie.storages, key=lambda storage: storage.partitions.start)
         if last.partitions.start > (0 if tie.is_at_zero else first.partitions.start):

@@ -21,6 +21,7 @@ from memdialect.analysis.sizes.polynomial import Polynomial
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect import AllocOp
 from memdialect.dialect.attributes import PINNED
+from memdialect.support.bitsets import union
 from memdialect.support.intervals import Lifetime, conflicting_pairs, intersect
 from memdialect.support.shifts import Shifts
 from memdialect.targets import Control
@@ -177,11 +178,7 @@ def _check_run_time_ranges(
             raise PlanError(
                 member.op, "`above` must name storage of dynamic size in the same arena"
             )
-        lower = [number_of[each] for each in member.op.above]
-        mask = 0
-        for number in lower:
-            mask |= below[number] | 1 << number
-        below.append(mask)
+        below.append(union(below[n] | 1 << n for n in map(number_of.__getitem__, member.op.above)))
         start = _start(frames, member.op)
         is_aligned = all(factor % member.alignment == 0 for factor in start.terms.values())
         if not member.op.above and not (is_aligned and program.ranges.of(start).low >= 0):

@@ -13,6 +13,7 @@ from memdialect.analysis.aliasing.origins import (
     AliasRoot,
     OpAccess,
     Origin,
+    OriginKind,
     Phi,
     with_lenders,
 )
@@ -52,6 +53,7 @@ class AliasFacts:
         self._spans: dict[Operation, range] = {}
         """For an op with regions, where its accesses are in `_in_order`, if they are together."""
         self._by_root: dict[Operation, _AccessesByRoot] = {}
+        self._masks: dict[tuple[OriginKind, ...], int] = {}
 
     def _record(self, op: Operation, access: Access) -> None:
         self.accesses.setdefault(op, []).append(access)
@@ -83,6 +85,13 @@ class AliasFacts:
     def origin_set(self, value: SSAValue) -> BitSet[Origin]:
         """The same as `origins`, in a time that does not depend on their number."""
         return self.phi_graph.as_origins(self.phi_graph.origin_mask(self.alias_roots(value)))
+
+    def mask_of(self, *kinds: OriginKind) -> int:
+        """The mask of all its origins of some kinds."""
+        if kinds not in self._masks:
+            origins = (origin for origin in self.all_origins if origin.kind in kinds)
+            self._masks[kinds] = self.phi_graph.origin_mask(origins)
+        return self._masks[kinds]
 
     def backing(self, value: SSAValue) -> Sequence[Origin]:
         """The origins of `value`, and those that lend them their storage."""

@@ -94,6 +94,10 @@ class AccessSummary:
         """An op after which the memory may be accessed without being named."""
         return self.escapes_at or self.kept_by or self.shared_at
 
+    def needed_alignment(self, available: int) -> int:
+        """What its accesses need, where vectors may rely on the `available` one and on no more."""
+        return max(self.alignment, min(self.vector_alignment, available))
+
     def facts(self) -> tuple[int, ...]:
         """Its contents without the example ops, to tell when a fixed point is reached."""
         causes = (self.freed_by, self.kept_by, self.escapes_at, self.in_flight_since)

@@ -12,7 +12,7 @@ from memdialect.analysis.aliasing.origins import Access, Origin
 from memdialect.analysis.concurrency.transfers import Transfers
 from memdialect.analysis.effects import DEVICE_SPACE
 from memdialect.dialect import space_name
-from memdialect.ir.gpu import LAUNCH_FUNC, starts_kernel
+from memdialect.ir.gpu import LAUNCH_FUNC, is_in_launch, starts_kernel
 from memdialect.ir.ops import enclosing_ops, op_name
 from memdialect.support.ordered_set import OrderedSet
 
@@ -33,7 +33,9 @@ class Streams:
         """Buffers that may be in use at once though their lifetimes are apart, and at which op."""
         self.awaited_at: dict[Origin, list[Operation]] = {}
         """The waits until which the bytes of a dead buffer must stay allocated."""
-        for op, own in accesses.items() if self.on_device else ():
+        if not self.on_device:
+            return
+        for op, own in accesses.items():
             if used := [o for each in own for o in backing(each.value) if o in self.on_device]:
                 user = next(filter(starts_kernel, enclosing_ops(op)), op)
                 self.users.setdefault(user, OrderedSet()).extend(used)
@@ -42,7 +44,7 @@ class Streams:
         """The ops that may touch the device's arena. A callee may have buffers of its own there."""
         if not self.users:
             return []
-        on_host = (op for op in calls if not any(map(starts_kernel, enclosing_ops(op))))
+        on_host = (op for op in calls if not is_in_launch(op))
         return [*self.users, *(op for op in on_host if op_name(op) != LAUNCH_FUNC)]
 
     def follow(self, start: Operation, transfers: Transfers) -> bool:

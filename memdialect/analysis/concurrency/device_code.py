@@ -16,13 +16,13 @@ from memdialect.ir.gpu import (
     LAUNCH_FUNC,
     LEVEL_OF_ID_OP,
     Level,
+    is_in_launch,
     mapped_axes,
     ops_outside_kernels,
     runs_per_thread,
-    starts_kernel,
 )
 from memdialect.ir.memref import is_memref
-from memdialect.ir.ops import constant_value, enclosing_ops, nested_ops, op_name
+from memdialect.ir.ops import constant_value, nested_ops, op_name
 from memdialect.support.graphs import reachable
 from memdialect.targets import Pool, Target
 from memdialect.targets.target import WORKGROUP_SPACES
@@ -207,7 +207,7 @@ class DeviceCode:
                     function in called or self._runs_callees_in_block(function)
                 )
                 for call in calls:
-                    if whole or any(map(starts_kernel, enclosing_ops(call))):
+                    if whole or is_in_launch(call):
                         called.update(self._graph.may_run[call])
         return called
 

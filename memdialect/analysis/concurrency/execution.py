@@ -16,6 +16,7 @@ from memdialect.ir.attributes import integers
 from memdialect.ir.gpu import (
     LAUNCH,
     LAUNCH_FUNC,
+    is_in_launch,
     is_marked_as_kernel,
     launch_operands,
     mapped_axes,
@@ -139,7 +140,7 @@ class Execution(DeviceCode):
         kernel = self.kernel_at(op)
         if kernel is None or kernel.is_called:
             return False
-        return op_name(op) == LAUNCH or not any(map(starts_kernel, enclosing_ops(op)))
+        return op_name(op) == LAUNCH or not is_in_launch(op)
 
     def _describe(self, op: Operation) -> Kernel | None:
         if op_name(op) == LAUNCH:

@@ -286,8 +286,9 @@ class Transfers:
         def run(state: State, index: "Expression | None", is_exact: bool = False) -> State:
             """One iteration. An exact one follows another, and knows what that has yielded."""
             shift: dict[Expression, Expression] = {}
-            for argument in () if is_exact else body.args:
-                bound.pop(argument, None)
+            if not is_exact:
+                for argument in body.args:
+                    bound.pop(argument, None)
             if counting is not None and index is not None:
                 for phi, ring in counting.rings.items():
                     value = rewritten(ring, {counting.variable: index}, lambda _: False)

@@ -35,8 +35,7 @@ class SideEffects:
                     yield origin, access
 
     def _is_constant(self, function: Function, origin: Origin) -> bool:
-        name = origin.op.get_attr_or_prop("name") if origin.kind is OriginKind.GLOBAL else None
-        declared = self._program.graph.symbol(function, name)
+        declared = self._program.global_of(function, origin)
         return declared is not None and declared.get_attr_or_prop("constant") is not None
 
     def _has_no_other_effect(self, op: Operation) -> bool:

@@ -81,6 +81,12 @@ class Views:
         is_view = isinstance(op, Operation) and self.program.table.is_view(op)
         return defining_operands(value)[0] if is_view else None
 
+    def is_view_of(self, value: SSAValue | None, root: SSAValue) -> bool:
+        """Whether `value` is `root`, or is made of it by view ops alone."""
+        while value is not None and value is not root:
+            value = self.source(value) if value.type.name.endswith("memref") else None
+        return value is root
+
     def users(self, value: SSAValue) -> dict[Operation, list[int]]:
         """
         The ops that take `value` or a view of it, for more than a view or an extent, each with the

@@ -105,10 +105,10 @@ def consumed_allocations(program: Program) -> set[Operation]:
     """The allocations, and the calls that return one, whose buffer a callee frees."""
     return {
         origin.op
-        for aliases in (program.memory(function).aliases for function in program.functions)
-        for op, value in aliases.frees
+        for memory in program.memories()
+        for op, value in memory.aliases.frees
         if op in program.graph.callee and program.really_frees(op)
-        for origin in aliases.origins(value)
+        for origin in memory.aliases.origins(value)
     }
 
 

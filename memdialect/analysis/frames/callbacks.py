@@ -1,9 +1,9 @@
 """Which functions may run code from outside the module, which may call the module back."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, SSAValue, Use
 
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.effects import CALL, INDIRECT_CALL
@@ -19,7 +19,7 @@ from memdialect.ir.ops import (
     region_of,
 )
 from memdialect.ir.values import defined_values
-from memdialect.support.ordered_set import OrderedSet
+from memdialect.support.graphs import reachable
 
 _CLOSED_DIALECTS = frozenset(
     """affine arith bufferization builtin cf complex gpu index linalg llvm math memref nvgpu nvvm
@@ -34,18 +34,13 @@ def calling_out(program: Program, keeping: Container[Function]) -> set[Function]
     The functions during which any entry point, or any whose address is taken, may run. That holds
     for ever of those in `keeping`, whose buffers outlive them.
     """
-    graph = program.graph
-    found: set[Function] = set()
-    for component in graph.components:
-        if any(
+    return program.graph.reaching(
+        lambda function: (
             function.is_external
             or function in keeping
-            or not found.isdisjoint(graph.callees(function))
             or any(_runs_unseen_code(program, op) for op in nested_ops(function.op))
-            for function in component
-        ):
-            found.update(component)
-    return found
+        )
+    )
 
 
 def callbacks(program: Program) -> tuple[list[Function], set[Function]]:
@@ -65,23 +60,25 @@ def callbacks(program: Program) -> tuple[list[Function], set[Function]]:
 
 def _escapes(program: Program, address: Operation) -> bool:
     """Whether a function pointer goes anywhere but through branches and calls of the module."""
-    values: OrderedSet[SSAValue] = OrderedSet(address.results)
-    pending = list(values)
-    for use in (use for value in pending for use in value.uses):
-        op = use.operation
-        if (callee := program.graph.callee.get(op)) is not None and not callee.is_external:
-            following: Iterable[SSAValue] = [callee.arguments[use.index]]
-        elif op_name(op).startswith(("scf.", "cf.", "arith.select")):
-            arguments = (each for block in op.successors for each in block.args)
-            following = (*defined_values(op), *defined_values(parent_of(op)), *arguments)
-        elif op_name(op) == INDIRECT_CALL and use.index == 0:
-            continue
-        else:
-            return True
-        fresh = [v for v in following if v.type == address.results[0].type and v not in values]
-        values.extend(fresh)
-        pending += fresh
-    return False
+    (pointer,) = address.results
+
+    def receivers(value: SSAValue) -> Iterator[SSAValue]:
+        found = (each for use in value.uses for each in _receivers(program, use) or ())
+        return (each for each in found if each.type == pointer.type)
+
+    uses = (use for value in reachable([pointer], receivers) for use in value.uses)
+    return any(_receivers(program, use) is None for use in uses)
+
+
+def _receivers(program: Program, use: Use) -> Sequence[SSAValue] | None:
+    """The values to which a use may forward a function pointer, or None if it may go anywhere."""
+    op = use.operation
+    if (callee := program.graph.callee.get(op)) is not None and not callee.is_external:
+        return [callee.arguments[use.index]]
+    if op_name(op).startswith(("scf.", "cf.", "arith.select")):
+        arguments = (each for block in op.successors for each in block.args)
+        return (*defined_values(op), *defined_values(parent_of(op)), *arguments)
+    return () if op_name(op) == INDIRECT_CALL and use.index == 0 else None
 
 
 def _runs_unseen_code(program: Program, op: Operation) -> bool:

@@ -7,7 +7,7 @@ its buffers pack with the caller's one by one. A region that may run twice at on
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -245,9 +245,8 @@ class Frame:
                 if (common := intersect(steps, other))
             ]
             overlap = StorageOverlap(source, result, shifts, overwritten)
-            if meeting == [(overwritten, overlap.lifetime)] and intersect(
-                lifetime, overlap.lifetime
-            ):
+            steps = overlap.lifetime
+            if meeting == [(overwritten, steps)] and intersect(lifetime, steps):
                 found.append(overlap)
         return found
 
@@ -367,8 +366,26 @@ class Frames:
         """The functions during which outside code may call another that has static bytes."""
         is_static = self.arena_mode == "global" or self.fixed_pools
         is_alone = sum(not function.is_internal for function in self.program.functions) < 2
-        keeping = {s.function for frame in self.all for s in frame.storages if s.is_permanent}
+        keeping = {storage.function for storage in self.storages if storage.is_permanent}
         return calling_out(self.program, keeping) if is_static and not is_alone else ()
+
+    @property
+    def storages(self) -> list[Storage]:
+        return [storage for frame in self.all for storage in frame.storages]
+
+    @property
+    def roots(self) -> list[Frame]:
+        """The frames of the functions that have arenas of their own."""
+        return [frame for frame in self.all if frame.is_function and not frame.in_parent_arena]
+
+    def concurrent_copies(self, count: Callable[[Nested], float]) -> dict[Frame, float]:
+        """How many of each nested frame may be in use at once, given that for one of its parent."""
+        copies: dict[Frame, float] = {}
+        for frame in reversed(self.all):
+            for nested in frame.nested:
+                total = copies.get(frame, 1) * max(count(nested), 1)
+                copies[nested.frame] = max(copies.get(nested.frame, 1), total)
+        return copies
 
     def shares_caller_frame(self, function: Function) -> bool:
         return self._splice and function.is_internal and len(function.callers) == 1

@@ -61,19 +61,16 @@ def is_dynamic_shared(program: Program, op: Operation) -> bool:
     if op_name(op) != "memref.get_global":
         return op_name(op) == _DYNAMIC_SHARED
     type_ = op.results[0].type
-    is_empty = is_memref(type_) and 0 in type_.get_shape()
-    return is_empty and program.execution.is_workgroup_space(getattr(type_, "memory_space", None))
+    is_shared = program.execution.is_workgroup_space
+    return is_memref(type_) and 0 in type_.get_shape() and is_shared(type_.memory_space)
 
 
 def kernel_memories(frames: Frames, usage: PeakUsage) -> list[KernelMemory]:
     """For each kernel that uses shared memory, in program order."""
     execution = frames.program.execution
     spaces = [space for space in usage.spaces if space in execution.workgroup_spaces]
-    found: list[KernelMemory] = []
-    for frame in reversed(frames.all) if spaces else ():
-        if execution.is_launched(frame.op):
-            if (memory := _lay_out(frames, usage, frame, spaces)).total:
-                found.append(memory)
+    kernels = (each for each in reversed(frames.all) if spaces and execution.is_launched(each.op))
+    found = [memory for each in kernels if (memory := _lay_out(frames, usage, each, spaces)).total]
     # `ptxas` starts dynamic memory at the greatest alignment that any kernel of a module asks for.
     alignments: dict[Operation | None, int] = {}
     for each in found:

@@ -11,6 +11,7 @@ from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import REPEATING, incoming, is_always_followed
 from memdialect.analysis.program import Program
 from memdialect.ir.arith import integer_op
+from memdialect.ir.deallocs import CONDITIONAL_DEALLOC, free_conditions
 from memdialect.ir.ops import (
     block_of,
     blocks_in,
@@ -19,7 +20,6 @@ from memdialect.ir.ops import (
     defining_operands,
     nesting_levels,
     op_name,
-    operand_groups,
     parent_of,
 )
 from memdialect.support.bitsets import union
@@ -28,13 +28,12 @@ from memdialect.support.graphs import reachable
 _LOGIC = ("arith.andi", "arith.ori", "arith.xori", "arith.select")
 
 
-class Leaks:
+def find_leaks(program: Program) -> "dict[Function, FunctionLeaks]":
     """The leaks of each function. Callees go first, since they may free their arguments."""
-
-    def __init__(self, program: Program) -> None:
-        self.of: dict[Function, FunctionLeaks] = {}
-        for function in program.functions:
-            self.of[function] = FunctionLeaks(program, function, self.of)
+    found: dict[Function, FunctionLeaks] = {}
+    for function in program.functions:
+        found[function] = FunctionLeaks(program, function, found)
+    return found
 
 
 class FunctionLeaks:
@@ -66,12 +65,13 @@ class FunctionLeaks:
         has_end = origin.is_returned or self._freed & aliases.phi_graph.origin_mask((origin,))
         if has_end and self._unended.isdisjoint(values):
             return None
-        return (has_end and self._freeing_loop(origin)) or origin.op
+        is_merged = has_end and aliases.phis_of(origin)
+        return (self._freeing_loop(origin) if is_merged else None) or origin.op
 
     def _freeing_loop(self, origin: Origin) -> Operation | None:
         """A loop that frees one in each iteration, or has an ownership flag, leaks its last."""
         table, frees = self._table, self._aliases.frees_by_origin.get(origin, [])
-        for op, outer in nesting_levels(origin.op) if self._aliases.phis_of(origin) else ():
+        for op, outer in nesting_levels(origin.op):
             if table.blocks.is_on_cycle(block_of(op)):
                 blocks = [b for b in outer.regions[0].blocks if table.blocks.is_on_cycle(b)]
                 loop = outer.regions[0].blocks[0].last_op
@@ -96,9 +96,8 @@ class FunctionLeaks:
 
     def _end_at(self, op: Operation, value: SSAValue) -> Operation | None:
         """The op from which on `value` is surely freed: `op`, or the test of its flag."""
-        if op_name(op) == "bufferization.dealloc":
-            memrefs, conditions, _ = operand_groups(op)
-            condition = conditions[memrefs.index(value)]
+        if op_name(op) == CONDITIONAL_DEALLOC:
+            condition = free_conditions(op, value)[0]
             return op if constant_value(condition) or self._is_flag(condition, op, value) else None
         if op in self._program.graph.may_run:
             return op if self._callee_frees(op, value) else None
@@ -136,7 +135,7 @@ class FunctionLeaks:
         for each in reachable([condition], inputs):
             name, test = defining_name(each), integer_op(each.owner)
             is_sibling = each.owner is self._base(value).owner and each.type == i1
-            if name == "bufferization.dealloc" or (is_sibling and self._is_merge(each)):
+            if name == CONDITIONAL_DEALLOC or (is_sibling and self._is_merge(each)):
                 return True
             if name == "memref.load" and self._ownership.helpers.using(defining_operands(each)[0]):
                 return True

@@ -11,7 +11,7 @@ from memdialect.analysis.frames.frames import Frames, Storage
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.partitions import spread
 from memdialect.ir.memref import is_memref
-from memdialect.support.graphs import reachable
+from memdialect.support.graphs import connected_components
 
 
 class Tie(NamedTuple):
@@ -25,7 +25,7 @@ class Tie(NamedTuple):
 def partition_ties(frames: Frames) -> list[Tie]:
     """All storage in partitioned pools, in program order."""
     program = frames.program
-    storages = [s for frame in frames.all for s in frame.storages if s.candidates[0].partitions]
+    storages = [storage for storage in frames.storages if storage.candidates[0].partitions]
     owner = {tenant: storage for storage in storages for tenant in storage.tenants}
     neighbours: dict[Origin, list[Origin]] = {}
     for first, *others in filter(None, (*(list(s.tenants) for s in storages), *_tied(program))):
@@ -33,14 +33,10 @@ def partition_ties(frames: Frames) -> list[Tie]:
             neighbours.setdefault(first, []).append(other)
             neighbours.setdefault(other, []).append(first)
     ties: list[Tie] = []
-    seen: set[Origin] = set()
-    for tenant in owner:
-        if tenant not in seen:
-            origins = reachable([tenant], lambda each: neighbours.get(each, ()))
-            seen.update(origins)
-            members = list(dict.fromkeys(owner[each] for each in origins if each in owner))
-            is_at_zero = any(o not in owner and not _is_passed(program, o) for o in origins)
-            ties.append(Tie(members, is_at_zero))
+    for origins in connected_components(owner, lambda each: neighbours.get(each, ())):
+        members = list(dict.fromkeys(owner[each] for each in origins if each in owner))
+        is_at_zero = any(o not in owner and not _is_passed(program, o) for o in origins)
+        ties.append(Tie(members, is_at_zero))
     return ties
 
 
@@ -55,11 +51,7 @@ def _tied(program: Program) -> Iterator[list[Origin]]:
         aliases = program.memory(function).aliases
         for op in aliases.accesses:
             # With those in its regions, since a workspace will be used with the op in it.
-            used = [
-                access
-                for _, access in aliases.accesses_in(op)
-                if _partitions(program, access.value)
-            ]
+            used = [each for _, each in aliases.accesses_in(op) if _partitions(program, each.value)]
             tiles = [access.value for access in used]
             callees = program.graph.may_run.get(op)
             if callees is None and not _crosses_partitions(program, used):

@@ -33,7 +33,7 @@ from memdialect.analysis.frames.frames import (
 )
 from memdialect.analysis.frames.global_arenas import GlobalArenas
 from memdialect.analysis.frames.held_ranges import HeldRange, needs_of
-from memdialect.analysis.frames.leaks import Leaks
+from memdialect.analysis.frames.leaks import find_leaks
 from memdialect.analysis.frames.live_sets import (
     LiveItem,
     LiveSet,
@@ -186,8 +186,8 @@ class PeakUsage:
         called_back, calling = self._program.get(callbacks)
         peaks = self._all_peaks(memory, is_planned=True)
         outer, inner = list[LiveItem](), list[LiveItem]()
-        for function in called_back if frame.function in calling else ():
-            if function is not frame.function:
+        for function in called_back:
+            if function is not frame.function and frame.function in calling:
                 own = self._frames.of_function(function)
                 # It may be called any number of times.
                 size = UNBOUNDED if self._leaked.get((own, memory)) else peaks[own].size
@@ -395,7 +395,7 @@ class PeakUsage:
         held: Lifetime = ((start, end),)
         leaks = None
         if is_planned or frees:
-            leaks = self._program.get(Leaks).of[timeline.function].leaks_at(origin)
+            leaks = self._program.get(find_leaks)[timeline.function].leaks_at(origin)
         if is_planned and size and leaks is not None:
             left = size if leaks is origin.op else size * copies
             yield from self._leak(frame, memory, leaks, name, left, start)

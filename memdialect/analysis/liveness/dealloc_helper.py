@@ -5,7 +5,7 @@ It stores addresses and conditions in three tables, and runs `dealloc_helper`, w
 tables of flags: whether to free each memref, and whether each retained one is owned.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from memdialect.analysis.aliasing.addresses import ADDRESS_OF
 from memdialect.analysis.call_graph import CallGraph
 from memdialect.ir.arith import integer_op
+from memdialect.ir.deallocs import DeallocOperands
 from memdialect.ir.dominance import Dominance
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import (
@@ -27,21 +28,13 @@ from memdialect.ir.ops import (
     op_name,
     parent_of,
 )
+from memdialect.ir.values import look_through
 
 _DEEPEST_ACCESS = 3
 """How many ops of an inlined helper may be around an access to a table."""
 _OPS_OF_HELPER = frozenset(
     "scf.for scf.if scf.yield memref.load memref.store arith.cmpi arith.andi arith.ori".split()
 )
-
-
-@dataclass(frozen=True)
-class DeallocOperands:
-    """The operands of a `bufferization.dealloc`."""
-
-    memrefs: Sequence[SSAValue]
-    conditions: Sequence[SSAValue]
-    retained: Sequence[SSAValue]
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,8 +135,10 @@ class DeallocHelpers:
         self, table: SSAValue | None, run: Operation, name: str, *also: Operation
     ) -> list[Operation] | None:
         """The stores before `run` or the loads after it, if nothing else accesses `table`."""
+        if table is None:
+            return []
         found: list[Operation] = []
-        for user in () if table is None else _users(table):
+        for user in _users(table):
             if op_name(user) in ("memref.dealloc", "memref.dim"):
                 continue
             if any(each.is_ancestor(user) for each in (run, *also)):
@@ -164,9 +159,7 @@ def _users(table: SSAValue) -> Iterator[Operation]:
 
 
 def _uncast(table: SSAValue) -> SSAValue:
-    while defining_name(table) == "memref.cast":
-        table = defining_operands(table)[0]
-    return table
+    return look_through(table, ("memref.cast",))
 
 
 def _length(table: SSAValue | None) -> int | None:

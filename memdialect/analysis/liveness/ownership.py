@@ -1,7 +1,6 @@
 """What a dealloc really frees, given the ownership flags of MLIR's deallocation pipeline."""
 
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
 from typing import TypeAlias
 
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -12,10 +11,10 @@ from memdialect.analysis.aliasing.origins import FRESH_KINDS, AliasRoot, Origin,
 from memdialect.analysis.call_graph import CallGraph, Function
 from memdialect.analysis.control_flow import incoming
 from memdialect.analysis.effects import OpTable
-from memdialect.analysis.liveness.dealloc_helper import DeallocHelpers, DeallocOperands
+from memdialect.analysis.liveness.dealloc_helper import DeallocHelpers
 from memdialect.analysis.liveness.same_allocation import SameAllocation
 from memdialect.ir.arith import integer_op
-from memdialect.ir.cfg import as_guarded_block
+from memdialect.ir.deallocs import DeallocOperands, free_conditions
 from memdialect.ir.dominance import Dominance
 from memdialect.ir.ops import (
     block_of,
@@ -23,7 +22,6 @@ from memdialect.ir.ops import (
     defining_name,
     defining_operands,
     op_name,
-    operand_groups,
     parent_of,
     select_choices,
 )
@@ -38,6 +36,9 @@ FreshResults: TypeAlias = Collection[tuple[Function, int, int | None]]
 The results that are new allocations, though by their aliases they need not be: always, or else
 whenever the result at the second position, an ownership flag, is true.
 """
+
+
+_NOT_FRESH = [kind for kind in OriginKind if kind not in FRESH_KINDS]
 
 
 def _is_in_else(terminator: Operation, condition: SSAValue) -> bool:
@@ -73,21 +74,12 @@ class Ownership:
 
     def freed(self, op: Operation, value: SSAValue) -> BitSet[Origin]:
         """The origins that `op` may free through `value`."""
-        conditions: list[SSAValue | None] = [None]
-        parent = op.parent_op()
-        if op_name(op) == "bufferization.dealloc":
-            pairs = zip(*operand_groups(op)[:2], strict=True)
-            conditions = [condition for memref, condition in pairs if memref is value]
-        elif parent and op_name(parent) == "scf.if" and op.parent_region() is parent.regions[0]:
-            conditions = [parent.operands[0]]
-        elif op.parent and (guarded := as_guarded_block(op.parent)) and guarded.is_taken_if:
-            conditions = [guarded.branch.operands[0]]
-        owned = self._owned(value, conditions)
-        if not owned.mask & self._given:
+        owned = self._owned(value, free_conditions(op, value) or [None])
+        given = self._aliases.mask_of(OriginKind.ARGUMENT, OriginKind.FOREIGN)
+        if not owned.mask & given:
             return owned
         # Equal addresses trace one of these to another, and both are then the same allocation.
-        given = self._aliases.origin_set(value).mask & self._given
-        return self._phi_graph.as_origins(owned.mask | given)
+        return self._phi_graph.as_origins(owned.mask | self._aliases.origin_set(value).mask & given)
 
     def origins(self, value: SSAValue) -> BitSet[Origin]:
         """
@@ -112,30 +104,15 @@ class Ownership:
         if not (owned := self._owned(memref, [condition]).mask):
             return []
         # Memory that comes from elsewhere may be anything but a fresh allocation.
-        if owned & self._not_fresh:
+        if owned & aliases.mask_of(*_NOT_FRESH):
             return list(others)
         roots = union(map(same.as_mask, aliases.alias_roots(memref)))
         return [
             other
             for other in others
-            if (origins := aliases.origin_set(other).mask) & self._foreign
+            if (origins := aliases.origin_set(other).mask) & aliases.mask_of(OriginKind.FOREIGN)
             or (origins & owned and roots & numbering.mask(aliases.alias_roots(other)))
         ]
-
-    @cached_property
-    def _not_fresh(self) -> int:
-        origins = self._aliases.all_origins
-        return self._phi_graph.origin_mask(o for o in origins if o.kind not in FRESH_KINDS)
-
-    @cached_property
-    def _given(self) -> int:
-        origins, kinds = self._aliases.all_origins, (OriginKind.ARGUMENT, OriginKind.FOREIGN)
-        return self._phi_graph.origin_mask(o for o in origins if o.kind in kinds)
-
-    @cached_property
-    def _foreign(self) -> int:
-        origins = self._aliases.all_origins
-        return self._phi_graph.origin_mask(o for o in origins if o.kind is OriginKind.FOREIGN)
 
     def _owned(self, value: SSAValue, conditions: Sequence[SSAValue | None]) -> BitSet[Origin]:
         """The origins that `value` may have when one of the conditions is true."""
@@ -220,7 +197,7 @@ class Ownership:
                 return [(alias_root, right if defining_name(left) == "arith.cmpi" else left)]
             case "bufferization.dealloc":
                 assert isinstance(flag, OpResult)
-                dealloc = DeallocOperands(*operand_groups(flag.op))
+                dealloc = DeallocOperands.of(flag.op)
                 return self._retained(alias_root, dealloc, flag.index)
             case "memref.load":
                 return self._trace_helper_result(alias_root, flag)

@@ -16,13 +16,11 @@ from memdialect.ir.cfg import block_order, endless_blocks
 from memdialect.ir.gpu import mapped_axes, starts_kernel
 from memdialect.ir.loops import inductions
 from memdialect.ir.nvgpu import reaches_other_blocks, signals, waits_for_signal
-from memdialect.ir.ops import enclosing_ops, op_name
+from memdialect.ir.ops import enclosing_ops
+from memdialect.ir.values import holds_one_op
 from memdialect.support.bitsets import bits
 from memdialect.support.graphs import reachable
 from memdialect.targets import Control
-
-_HOLD_ONE_OP = ("vector.mask",)
-"""Their regions have no room for a barrier."""
 
 
 @dataclass(slots=True)
@@ -210,7 +208,7 @@ class SharedAccesses:
         ):
             inside = self._region(op.regions[0], self._add(Point(op, depth), entering), depth)
             return self._add(Point(synchronizes=_joins_block(op)), inside)
-        is_open = op.regions and control in SEQUENTIAL and op_name(op) not in _HOLD_ONE_OP
+        is_open = op.regions and control in SEQUENTIAL and not holds_one_op(op)
         if not (is_open and self._uniformity.has_uniform_control(op)):
             point = Point(op, depth, self._accessed_in(op))
             point.allocated = self._mask(self._aliases.allocations.get(op, ()))

@@ -17,7 +17,6 @@ from memdialect.ir.arith import DIVISIONS, IntegerOp, integer_op
 from memdialect.ir.cfg import exits
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import (
-    blocks_in,
     constant_value,
     defining_name,
     defining_operands,
@@ -25,6 +24,7 @@ from memdialect.ir.ops import (
     op_name,
     select_choices,
 )
+from memdialect.ir.values import defined_values
 from memdialect.ir.view_ops import dynamic_shape, view_op
 from memdialect.support.memo import Memo
 
@@ -46,7 +46,8 @@ def given_extent(value: SSAValue, dimension: int) -> int | SSAValue | tuple[SSAV
     name, view = defining_name(value), view_op(value.owner)
     if name in ("memref.alloc", "memref.alloca", "mem.buffer"):
         # The storage of a `mem.buffer` comes before its extents.
-        return dynamic_shape(value, defining_operands(value)[name == "mem.buffer" :])[dimension]
+        extents = defining_operands(value)[name == "mem.buffer" :]
+        return dynamic_shape(memref_type(value), extents)[dimension]
     if name == "bufferization.clone" or (view is not None and view.kind == "cast"):
         source = defining_operands(value)[0]
         return (source, dimension) if is_memref(source.type) else None
@@ -117,7 +118,7 @@ class Symbolic:
         sources: dict[_Question, list[SSAValue]] = {}
         for function in self._graph.bottom_up():
             for op in (op for op in (function.op, *nested_ops(function.op)) if op.regions):
-                for value in (*op.results, *(a for block in blocks_in(op) for a in block.args)):
+                for value in defined_values(op):
                     shape = value.type.get_shape() if is_memref(value.type) else ()
                     if DYNAMIC_INDEX in shape and (edges := incoming(self._table, value)):
                         for dimension in (i for i, n in enumerate(shape) if n == DYNAMIC_INDEX):

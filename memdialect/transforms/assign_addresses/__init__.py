@@ -23,9 +23,9 @@ from memdialect.dialect.attributes import (
     SPECULATIVE,
     set_frame_offsets,
 )
-from memdialect.ir.gpu import starts_kernel
+from memdialect.ir.gpu import is_in_launch, starts_kernel
 from memdialect.ir.interning import i64_attr, symbol_attr
-from memdialect.ir.ops import enclosing_ops, nested_ops, op_name
+from memdialect.ir.ops import nested_ops, op_name
 from memdialect.packing import Placement
 from memdialect.support.intervals import Lifetime
 from memdialect.support.units import align_up
@@ -106,7 +106,7 @@ class AssignAddressesPass(PlacingPass):
             had_choice = choose_start_partitions(frames, self.effort)
         placer = Placer(frames, self.algorithm, self.effort, self.limits)
         placer.place()
-        is_static = all(s.size is not None for frame in frames.all for s in frame.storages)
+        is_static = all(storage.size is not None for storage in frames.storages)
         for frame, layout in placer.layouts.items():
             _write_layout(layout)
             self._place_dynamic(frames, frame, layout, frame in grown)
@@ -140,7 +140,7 @@ class AssignAddressesPass(PlacingPass):
             mode = "slices"
         elif mode == "slices" and frames.program.target.is_llvm_gpu:
             # Slices of the host's arena would not be in the device's memory.
-            if any(map(starts_kernel, (nested.op, *enclosing_ops(nested.op)))):
+            if starts_kernel(nested.op) or is_in_launch(nested.op):
                 mode = "stack"
         if mode == "slices" and (not is_parallel or nested.copies is None):
             mode = "private" if has_heap else "stack"
@@ -166,9 +166,8 @@ class AssignAddressesPass(PlacingPass):
         for op, storage in pending.items():
             pool = pool_for_dynamic_size(storage)
             # The allocation of a speculated size may fail, which must harm no other buffer.
-            runs.setdefault((leaders[op], pool.name, op.attributes.get(SPECULATIVE)), {})[op] = (
-                storage.lifetime
-            )
+            key = leaders[op], pool.name, op.attributes.get(SPECULATIVE)
+            runs.setdefault(key, {})[op] = storage.lifetime
         last_arena = max((storage.arena for storage in frame.storages), default=0)
         owns_heap_arena = not frame.in_parent_arena and ON_STACK not in frame.op.attributes
         was_placed = any(s.op.operands and s.op not in pending for s in frame.storages)

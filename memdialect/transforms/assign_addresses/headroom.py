@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 from memdialect.analysis.frames.frames import Extent, Frame, Frames, Nested
 from memdialect.analysis.frames.global_arenas import GlobalArenas, stacking_order
@@ -41,7 +41,7 @@ class Headroom:
         elif pool.is_fixed:
             return pool.capacity
         else:
-            share = capacity // max(self._copies.get((frame, pool.name), 1), 1)
+            share = capacity // self._copies[pool.name].get(frame, 1)
         return int(max(0, share - self._bytes_of_nested(frame, pool)))
 
     def add(self, frame: Frame, extents: Mapping[str, Extent]) -> None:
@@ -73,14 +73,9 @@ class Headroom:
         return math.inf if nested.copies is None or is_recursive else nested.copies
 
     @cached_property
-    def _copies(self) -> dict[tuple[Frame, str], float]:
-        """How many of each frame may be in use at once."""
-        copies: dict[tuple[Frame, str], float] = {}
-        for frame in reversed(self._frames.all):
-            for name, pool in self._scarce.items():
-                for nested in frame.nested:
-                    count = copies.get((frame, name), 1) * max(
-                        self._concurrent_copies(nested, pool), 1
-                    )
-                    copies[nested.frame, name] = max(copies.get((nested.frame, name), 1), count)
-        return copies
+    def _copies(self) -> dict[str, dict[Frame, float]]:
+        """By pool, how many of each frame may be in use at once."""
+        return {
+            name: self._frames.concurrent_copies(partial(self._concurrent_copies, pool=pool))
+            for name, pool in self._scarce.items()
+        }

@@ -93,8 +93,8 @@ def _costly_functions(program: Program, only_recursion: bool) -> dict[str, set[F
             if peak > (0 if function in unbounded else allowed):
                 found.setdefault(space, set()).add(function)
     is_dynamic = not only_recursion and any(INPUT_PEAKS[-1] in f.op.attributes for f in roots)
-    if is_dynamic and has_independent_sizes(frames := program.get(Frames)):
-        sizes = IndependentSizes(frames)
+    if is_dynamic and program.get(has_independent_sizes):
+        sizes = IndependentSizes(frames := program.get(Frames))
         for function in roots:
             for space in bytes_by_space(function.op, INPUT_PEAKS[-1]):
                 if sizes.holds_idle_bytes(frames.of_function(function), Memory(space)):
@@ -103,12 +103,9 @@ def _costly_functions(program: Program, only_recursion: bool) -> dict[str, set[F
 
 
 def _allocate(frames: Frames, blocks: "list[HeapBlock]") -> None:
-    numbers = itertools.count(
-        1 + max((s.arena for frame in frames.all for s in frame.storages), default=0)
-    )
+    last = max((storage.arena for storage in frames.storages), default=0)
     replaced: dict[AllocOp, AllocOp] = {}
-    for block in blocks:
-        number = next(numbers)
+    for number, block in enumerate(blocks, last + 1):
         for storage, offset in block.offsets.items():
             old, pool = storage.op, storage.candidates[0]
             new = replaced[old] = AllocOp(

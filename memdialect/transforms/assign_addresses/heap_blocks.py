@@ -28,6 +28,7 @@ from memdialect.dialect import AllocOp, BufferOp
 from memdialect.dialect.attributes import ON_STACK, PINNED
 from memdialect.ir.cfg import block_order
 from memdialect.ir.ops import ancestor_in
+from memdialect.support.graphs import reachable
 from memdialect.support.intervals import Lifetime
 from memdialect.support.units import align_up
 from memdialect.transforms.assign_addresses.independent_sizes import (
@@ -55,11 +56,12 @@ class HeapBlocks:
         self._usages = [PeakUsage(frames, scale) for scale in SCALES]
         self._dominance = frames.program.dominance
         self._unbounded_calls = unbounded_calls(frames.program)
-        self._independent = IndependentSizes(frames) if has_independent_sizes(frames) else None
+        is_independent = frames.program.get(has_independent_sizes)
+        self._independent = IndependentSizes(frames) if is_independent else None
         self._peaks: dict[Frame, _Bytes] = {}
         # There are only bounds on when a callee frees its argument, and on how many allocations
         # of a loop-carried buffer exist at once.
-        self._is_exact = not consumed_allocations(frames.program) and not any(
+        self._is_exact = not frames.program.get(consumed_allocations) and not any(
             frames.program.memory(each.timeline.function).aliases.phis_of(each.origin)
             for frame in frames.all
             for each in frame.unplanned
@@ -67,12 +69,11 @@ class HeapBlocks:
 
     def below(self, roots: Iterable[Function]) -> list[HeapBlock]:
         """The blocks of `roots`, and of the functions and regions that they run."""
-        reached = {self._frames.of_function(function) for function in roots}
-        pending = list(reached)
-        for frame in pending:
-            fresh = {n.frame for n in frame.nested if self._is_on_heap(n.frame)} - reached
-            reached |= fresh
-            pending += fresh
+
+        def inner(frame: Frame) -> Iterator[Frame]:
+            return (each.frame for each in frame.nested if self._is_on_heap(each.frame))
+
+        reached = set(reachable(map(self._frames.of_function, roots), inner))
         frames = (f for f in self._frames.all if f in reached and self._is_on_heap(f))
         return [block for frame in frames for block in self._split(frame)]
 
@@ -95,9 +96,9 @@ class HeapBlocks:
         live = np.zeros((frame.timeline.length + 1, len(SCALES)))
         moving = {storage.op for storage in storages}
         for usage, unit in zip(self._usages, np.eye(len(SCALES)), strict=True):
-            for load in usage.planned_items(frame, self._memory):
-                if load.op is not frame.op and load.op not in moving and load.inner is None:
-                    _add(live, load.lifetime, load.size * unit)
+            for item in usage.planned_items(frame, self._memory):
+                if item.op is not frame.op and item.op not in moving and item.inner is None:
+                    _add(live, item.lifetime, item.size * unit)
         for each in frame.nested:
             if each.frame in self._peaks:
                 _add(live, each.lifetime, self._peaks[each.frame])

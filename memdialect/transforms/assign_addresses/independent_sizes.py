@@ -12,18 +12,14 @@ from memdialect.analysis.frames.dynamic_sizes import SCALES
 from memdialect.analysis.frames.frames import Frame, Frames
 from memdialect.analysis.frames.live_sets import LiveItem, Memory
 from memdialect.analysis.frames.peak_usage import PeakUsage
+from memdialect.analysis.program import Program
 from memdialect.ir.memref import is_memref
 from memdialect.support.intervals import Lifetime, intersect, profile
 
 
-def has_independent_sizes(frames: Frames) -> bool:
-    program = frames.program
-    sizes = [
-        program.symbolic.of(storage.op.size)
-        for frame in frames.all
-        for storage in frame.storages
-        if storage.size is None
-    ]
+def has_independent_sizes(program: Program) -> bool:
+    frames = program.get(Frames)
+    sizes = [program.symbolic.of(each.op.size) for each in frames.storages if each.size is None]
     unplanned = (each.origin for frame in frames.all for each in frame.unplanned)
     memrefs = (each.value for origin in unplanned for each in allocations_behind(origin))
     sizes += filter(None, (program.bytes_of(each) for each in memrefs if is_memref(each.type)))
@@ -54,5 +50,5 @@ class IndependentSizes:
 
 
 def _peak(items: Iterable[LiveItem], during: Lifetime, *, padded: bool) -> float:
-    loads = ((intersect(i.lifetime, during), i.size + padded * i.alignment) for i in items)
-    return max(profile(loads).values(), default=0)
+    sizes = ((intersect(i.lifetime, during), i.size + padded * i.alignment) for i in items)
+    return max(profile(sizes).values(), default=0)

@@ -8,6 +8,7 @@ from memdialect import packing
 from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.frames.frames import Extent, Frame, Frames, Nested, Storage
 from memdialect.analysis.frames.phases import ByteRanges
+from memdialect.analysis.pools import access_cost
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect.attributes import FRAME_OFFSETS, PINNED, frame_offsets
 from memdialect.ir.attributes import integer
@@ -17,7 +18,6 @@ from memdialect.support.units import align_up
 from memdialect.targets import Pool
 from memdialect.transforms.assign_addresses.headroom import Headroom
 
-_BYTES_PER_ACCESS = 4
 _MAX_ROUNDS = 8
 
 
@@ -56,17 +56,6 @@ class FrameLayout:
 
     def placement(self, item: Item) -> packing.Placement:
         return self.layout.placements[item.buffer.name]
-
-
-def _cost(pool: Pool) -> float | None:
-    """The cycles for each byte that is accessed, if the pool states its speed."""
-    bandwidths = [each for each in (pool.read_bandwidth, pool.write_bandwidth) if each]
-    latency = (pool.read_latency + pool.write_latency) / 2
-    if not bandwidths and not latency:
-        return None
-    return (
-        sum(1 / each for each in bandwidths) / max(1, len(bandwidths)) + latency / _BYTES_PER_ACCESS
-    )
 
 
 def _has_final_offsets(frame: Frame, pool: Pool) -> bool:
@@ -163,7 +152,7 @@ class Placer:
 
     @cached_property
     def _traffic(self) -> dict[Origin, int]:
-        if all(_cost(pool) is None for pool in self.frames.pools.by_name.values()):
+        if all(access_cost(pool) is None for pool in self.frames.pools.by_name.values()):
             return {}
         from memdialect.analysis.dependence.traffic import estimate_traffic
 
@@ -246,7 +235,9 @@ class Placer:
         # A frame that can move avoids reserved bytes as a whole, in its parent.
         is_anchored = not frame.in_parent_arena or has_pins or _has_final_offsets(frame, pool)
         reserved = pool.reserved if is_anchored else ()
-        return packing.Pool(pool.name, capacity, pool.step, reserved, pool.bank_size, _cost(pool))
+        return packing.Pool(
+            pool.name, capacity, pool.step, reserved, pool.bank_size, access_cost(pool)
+        )
 
     def _place_frame(self, frame: Frame, headroom: Headroom) -> FrameLayout:
         """Each callee's frame is one block, unless it is better to put arguments into its gaps."""
@@ -298,11 +289,8 @@ class Placer:
         extents: dict[str, Extent] = {}
         for item in items:
             place = layout.placements[item.buffer.name]
-            known = extents.get(place.pool, Extent(0, pools[place.pool].step))
-            extents[place.pool] = Extent(
-                max(known.height, place.offset + item.buffer.size),
-                max(known.alignment, item.buffer.alignment),
-            )
+            known, buffer = extents.get(place.pool, Extent(0, pools[place.pool].step)), item.buffer
+            extents[place.pool] = known.including(place.offset + buffer.size, buffer.alignment)
         return FrameLayout(items, layout, extents, failure, has_pins)
 
 

@@ -13,6 +13,7 @@ from memdialect.analysis.frames.dynamic_sizes import nominal_size
 from memdialect.analysis.program import Program
 from memdialect.dialect import AllocOp
 from memdialect.packing import Buffer, pack
+from memdialect.support.bitsets import union
 from memdialect.support.intervals import Lifetime, conflicting_pairs
 
 
@@ -45,9 +46,7 @@ def stack_up(
     stacked: list[Stacked] = []
     for number in order:
         lower = sorted(other for other in conflicts[number] if other in below)
-        implied = 0
-        for other in lower:
-            implied |= below[other]
+        implied = union(below[other] for other in lower)
         below[number] = implied | sum(1 << other for other in lower)
         ends = (
             fixed[other - len(storages)][0] for other in conflicts[number] if other >= len(storages)

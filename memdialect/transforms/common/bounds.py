@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from memdialect.dialect.attributes import MAX_SHAPE
 from memdialect.ir.attributes import integers
-from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.gpu import is_device_region
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import enclosing_ops
 from memdialect.transforms.common.builder import StorageBuilder
@@ -47,7 +47,7 @@ class CheckToTrap(RewritePattern):
     def match_and_rewrite(self, op: cf.AssertOp, rewriter: PatternRewriter, /) -> None:
         from xdsl.dialects import scf
 
-        is_in_kernel = any(runs_per_thread(o) or starts_kernel(o) for o in enclosing_ops(op))
+        is_in_kernel = any(map(is_device_region, enclosing_ops(op)))
         if is_in_kernel and op.msg.data.startswith(_EXCEEDED):
             trap = UnregisteredOp.with_name("llvm.intr.trap").create()
             guard = scf.IfOp(op.arg, [], [scf.YieldOp()], [derived_from(op, trap), scf.YieldOp()])

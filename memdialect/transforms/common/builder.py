@@ -23,7 +23,8 @@ from memdialect.analysis.sizes.symbolic import Symbolic, is_speculatable
 from memdialect.ir.affine import Applied, Index
 from memdialect.ir.builder import IndexBuilder, Number
 from memdialect.ir.loops import Induction
-from memdialect.ir.memref import has_identity_layout, memref_type, static_strides
+from memdialect.ir.memref import has_identity_layout, memref_type, row_major_strides, static_strides
+from memdialect.ir.view_ops import dynamic_shape
 
 
 def flat_type(element: Attribute, length: Number, space: Attribute) -> MemRefType:
@@ -117,18 +118,9 @@ class StorageBuilder(IndexBuilder):
         """A memref of an identity or strided layout that starts where `flat` does."""
         if flat.type == type_ and not sizes:
             return flat
-        given = iter(sizes)
-        shape: list[Number] = [next(given) if n == DYNAMIC_INDEX else n for n in type_.get_shape()]
-        strides: list[Number] = []
-        offset = 0
-        if has_identity_layout(type_):
-            for extent in reversed([*shape[1:], 1][: len(shape)]):
-                strides.insert(0, self.multiply(strides[0], extent) if strides else 1)
-        else:
-            strided = static_strides(type_, any_offset=True)
-            assert strided is not None
-            strides += strided[0]
-            offset = strided[1]
+        shape, strided = dynamic_shape(type_, sizes), static_strides(type_, any_offset=True)
+        assert strided or has_identity_layout(type_)
+        strides, offset = strided or (row_major_strides(shape, 1, self.multiply), 0)
         if offset < 0:
             # MLIR takes a negative offset in a type or as an operand, but not as an attribute.
             layout = StridedLayoutAttr(cast(StridedLayoutAttr, type_.layout).strides, None)

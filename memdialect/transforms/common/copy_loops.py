@@ -5,7 +5,7 @@ from typing import Self
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IndexType, MemRefType, StridedLayoutAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
@@ -14,7 +14,7 @@ from memdialect.dialect import space_name
 from memdialect.ir.builder import IndexBuilder
 from memdialect.ir.loops import has_room_for_loop
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
-from memdialect.ir.ops import defining_name
+from memdialect.ir.ops import defining_name, defining_operands
 from memdialect.targets import Target
 from memdialect.transforms.common.rewriting import derived_from
 
@@ -34,8 +34,7 @@ def _is_contiguous(type_: MemRefType) -> bool:
 
 def _ranked(value: SSAValue) -> SSAValue:
     while not is_memref(value.type) and defining_name(value) == "memref.cast":
-        assert isinstance(value.owner, Operation)
-        value = value.owner.operands[0]
+        value = defining_operands(value)[0]
     return value
 
 

@@ -7,14 +7,13 @@ from typing import cast
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from memdialect.analysis.aliasing.aliases import may_point
-from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import scope_region
 from memdialect.analysis.dependence.guards import MAX_RECOMPUTED, Guard, available_inputs, guards_of
 from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.polynomial import Polynomial
-from memdialect.dialect.attributes import BORROWED
 from memdialect.ir.memref import has_identity_layout, memref_type, static_strides
 from memdialect.ir.ops import block_of, enclosing_ops, nested_ops, op_name, parent_of, region_of
+from memdialect.transforms.common.early_exits import EarlyExits
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,6 @@ class Hoisting:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._dominance = program.dominance
-        self._stopping: set[Function] | None = None
         self._checks: dict[Block, list[tuple[Operation, set[SSAValue] | None]]] = {}
         """The ops that may not return, each with the values that it tests, if it is only those."""
 
@@ -103,10 +101,11 @@ class Hoisting:
     def _last_check(self, op: Operation, inputs: Sequence[SSAValue]) -> Operation | None:
         """The last op before `op`, in its block, that may end the program if a size is garbage."""
         if (block := block_of(op)) not in self._checks:
+            exits = self._program.get(EarlyExits)
             self._checks[block] = [
-                (each, None if self._may_exit(each) else self._tested_by(each))
+                (each, None if exits.may_exit(each) else self._tested_by(each))
                 for each in block.ops
-                if any(map(self._may_stop, (each, *nested_ops(each))))
+                if any(map(exits.may_stop, (each, *nested_ops(each))))
             ]
         for check, values in reversed(self._checks[block]):
             is_related = values is None or not values.isdisjoint(inputs)
@@ -117,7 +116,7 @@ class Hoisting:
     def _tested_by(self, op: Operation) -> set[SSAValue]:
         """The values on which it depends whether `op` returns."""
         pending: list[SSAValue] = []
-        for inner in filter(self._may_stop, (op, *nested_ops(op)) if op.regions else (op,)):
+        for inner in filter(self._program.get(EarlyExits).may_stop, (op, *nested_ops(op))):
             pending += inner.operands
             for outer in enclosing_ops(inner, op):
                 pending += outer.operands
@@ -128,35 +127,3 @@ class Hoisting:
                 if isinstance(value.owner, Operation) and not may_point(value):
                     pending += value.owner.operands
         return found
-
-    def _may_exit(self, op: Operation) -> bool:
-        """Whether `op` may end the program on any ground, such as a flag for another value."""
-        program = self._program
-
-        def exits(inner: Operation) -> bool:
-            if (callee := program.externals.callee(inner)) is None:
-                return op_name(inner) == "cf.assert"
-            is_declared = program.table.assume_borrowed or BORROWED in callee.op.attributes
-            takes_memory = any(map(may_point, inner.operands))
-            return not (program.externals.is_described(callee) or (is_declared and takes_memory))
-
-        return program.execution.may_run(op, exits)
-
-    def _may_stop(self, op: Operation) -> bool:
-        """Whether `op` may not return: an assertion, an endless branch, or a call like `exit`."""
-        program = self._program
-        if (callee := program.graph.callee.get(op)) is not None and not callee.is_external:
-            return callee in self._stopping_functions()
-        if op_name(op) in ("cf.assert", "scf.condition"):
-            return True
-        if op.successors:
-            return program.table.blocks.is_on_cycle(block_of(op))
-        return op in program.graph.may_run or program.table.is_unknown(op)
-
-    def _stopping_functions(self) -> set[Function]:
-        if self._stopping is None:
-            self._stopping = set()
-            for function in self._program.functions:
-                if function.is_recursive or any(map(self._may_stop, nested_ops(function.op))):
-                    self._stopping.add(function)
-        return self._stopping

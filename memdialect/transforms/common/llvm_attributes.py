@@ -49,15 +49,7 @@ def _may_be_in_arena(program: Program, function: Function, value: SSAValue) -> b
 def drop_invalid_attributes(frames: Frames) -> None:
     program = frames.program
     has_static_arenas = frames.arena_mode != "alloc" or bool(frames.fixed_pools)
-    using_arenas: set[Function] = set()
-    for component in program.graph.components:
-        if any(
-            each.allocates
-            or _is_lent(each)
-            or using_arenas.intersection(program.graph.callees(each))
-            for each in component
-        ):
-            using_arenas.update(component)
+    using_arenas = program.graph.reaching(lambda each: each.allocates or _is_lent(each))
     for function in program.functions:
         for op in (function.op, *function.callers):
             # An argument's bytes may go to other buffers while it runs.
@@ -66,11 +58,7 @@ def drop_invalid_attributes(frames: Frames) -> None:
                 _drop_noalias(op)
             if function in using_arenas and (has_static_arenas or function.is_internal):
                 _drop_effects(op)
-    origins = (o for f in program.functions for o in program.memory(f).aliases.all_origins)
-    if any(
-        o.kind is OriginKind.BUFFER and (o.summary.escapes_at or o.summary.compared)
-        for o in origins
-    ):
+    if any(o.summary.escapes_at or o.summary.compared for o in program.origins(OriginKind.BUFFER)):
         _drop_alias_metadata(program.module)
 
 

@@ -10,7 +10,7 @@ from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.sizes.symbolic import given_extent
 from memdialect.ir.interning import index_attr
 from memdialect.ir.ops import constant_value, op_name
-from memdialect.ir.values import before_user
+from memdialect.ir.values import before_user, owning_op
 from memdialect.transforms.common.rewriting import derived_from, erase_unused
 
 
@@ -37,8 +37,7 @@ def rebind(
         if value is None:
             continue
         for view in reversed(chain):
-            assert isinstance(view.owner, Operation)
-            rewriter.insert(view.owner.clone(mapping), before_user(op))
+            rewriter.insert(owning_op(view).clone(mapping), before_user(op))
             mapping[view].name_hint = view.name_hint
         op.operands[position] = mapping[operand]
         erase_unused_views(views, [operand], rewriter)

@@ -14,7 +14,7 @@ from memdialect.ir.inherent import set_inherent
 def set_attribute_list(
     op: Operation, name: str, attributes: Sequence[Mapping[str, Attribute]]
 ) -> None:
-    """`arg_attrs` or `res_attrs`, which MLIR leaves out when all are empty."""
+    """Set a list such as `arg_attrs`, which MLIR leaves out when all its entries are empty."""
     set_inherent(op, name, ArrayAttr(map(DictionaryAttr, attributes)) if any(attributes) else None)
 
 

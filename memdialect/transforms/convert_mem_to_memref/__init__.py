@@ -27,10 +27,7 @@ from memdialect.dialect.attributes import DEVICE_ARENA, LOWERED_IO, MAX_SHAPE, M
 from memdialect.ir.attributes import argument_attributes, elements, integer
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import nested_ops, op_name
-from memdialect.ir.values import after_definition as after_definition
 from memdialect.ir.values import defined_values
-from memdialect.ir.values import look_through as look_through
-from memdialect.ir.values import owning_op as owning_op
 from memdialect.transforms.common.bounds import CheckToTrap, check_at_most, check_shape
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.copy_loops import CopyToLoops

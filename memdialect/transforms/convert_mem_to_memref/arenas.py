@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import BlockInsertPoint, InsertPoint, Rewriter
-from xdsl.traits import IsTerminator
 
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.control_flow import concurrent_region
@@ -42,10 +41,11 @@ from memdialect.dialect.attributes import (
     pool_symbol,
 )
 from memdialect.ir.builder import Number, dynamic
-from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.cfg import successors
+from memdialect.ir.gpu import is_in_launch, runs_per_thread, starts_kernel
 from memdialect.ir.loops import inductions
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import block_of, enclosing_ops, parent_of, region_of, symbol_names
+from memdialect.ir.ops import block_of, is_terminator, parent_of, region_of, symbol_names
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.memref_ops import static_alloca
 from memdialect.transforms.common.rewriting import derived_from
@@ -59,14 +59,17 @@ _SHARED = IntegerAttr(3, i64)
 
 def _end_of(block: Block) -> InsertPoint:
     last = block.last_op
-    if last is None or isinstance(block.parent_op(), ScopeOp) or not last.has_trait(IsTerminator):
+    if (
+        last is None
+        or isinstance(block.parent_op(), ScopeOp)
+        or not is_terminator(last, if_unknown=True)
+    ):
         return InsertPoint.at_end(block)
     return InsertPoint.before(last)
 
 
 def _exits(region: Region) -> list[InsertPoint]:
-    leaving = (b for b in region.blocks if b.last_op is None or not b.last_op.successors)
-    return [_end_of(block) for block in leaving]
+    return [_end_of(block) for block in region.blocks if not successors(block)]
 
 
 def _on_edge(branch: Operation, number: int) -> InsertPoint:
@@ -101,10 +104,9 @@ class Arenas:
         )
         self.dynamic_kernels = {each.frame: each for each in kernels if each.offsets}
         """The kernels whose arenas are in dynamic shared memory."""
-        for frame in frames.all:
-            for storage in frame.storages:
-                if storage.pool is not None:
-                    self._spaces.setdefault(storage.pool.name, storage.op.space)
+        for storage in frames.storages:
+            if storage.pool is not None:
+                self._spaces.setdefault(storage.pool.name, storage.op.space)
 
     @cached_property
     def layout(self) -> GlobalArenas:
@@ -218,7 +220,7 @@ class Arenas:
         space = type_.memory_space
         if space_name(space) == "workgroup" and not runs_per_thread(function.op):
             assert builder.source is not None
-            if any(map(starts_kernel, (builder.source, *enclosing_ops(builder.source)))):
+            if starts_kernel(builder.source) or is_in_launch(builder.source):
                 # Outlining leaves a copy with the host, whose lowering knows only numbered spaces.
                 numbered = MemRefType(type_.element_type, type_.shape, memory_space=_SHARED)
                 return builder.in_space(
@@ -243,8 +245,7 @@ class Arenas:
     def _create(self, region: Region, frame: Frame, function: Function, pool: str) -> SSAValue:
         extent = frame.extents[pool]
         type_ = flat_type(i8, extent.height, self._spaces[pool])
-        assert region.parent is not None
-        builder = StorageBuilder(InsertPoint.at_start(region.blocks[0]), region.parent)
+        builder = StorageBuilder(InsertPoint.at_start(region.blocks[0]), parent_of(region))
         mode = self.frames.arena_mode
         described = self.frames.pools.by_name[pool]
         is_given = function.is_internal if region is function.body else frame.in_parent_arena

@@ -15,9 +15,10 @@ from memdialect.diagnostics import PlanError
 from memdialect.dialect import AllocOp, BufferOp, LendOp
 from memdialect.dialect.attributes import LOWERED_PARTITION, MAX_SHAPE
 from memdialect.ir.builder import IndexBuilder, dynamic
-from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.gpu import is_device_region
 from memdialect.ir.memref import has_identity_layout, memref_type, static_strides
 from memdialect.ir.ops import enclosing_ops
+from memdialect.ir.values import owning_op
 from memdialect.transforms.common.bounds import check_shape
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.logical_addressing import access_block_directly
@@ -91,15 +92,14 @@ class BufferToView(RewritePattern):
             view = builder.reshape(span, type_, sizes)
         if view is not block:
             copy_name(buffer, view)
-            assert isinstance(view.owner, Operation)
-            carry_attributes(op, view.owner)
+            carry_attributes(op, owning_op(view))
         rewriter.replace_all_uses_with(buffer, view)
         rewriter.erase(op)
 
     def _is_static_on_gpu(self, op: Operation, block: SSAValue) -> bool:
         types = (memref_type(block), memref_type(op.results[0]))
         is_static = all(extent > 0 for type_ in types for extent in type_.get_shape())
-        return is_static and any(runs_per_thread(o) or starts_kernel(o) for o in enclosing_ops(op))
+        return is_static and any(map(is_device_region, enclosing_ops(op)))
 
     def _span(self, type_: MemRefType, sizes: Sequence[SSAValue]) -> Polynomial:
         span = self.blocks.arenas.program.sizes.span(type_, shape_over(type_, sizes))

@@ -79,7 +79,7 @@ class ConvertMemrefToMemPass(ImportingPass):
         if drop_distinct_objects(analyses.program) | end_at_barriers(analyses.program):
             analyses.invalidate()
         peaks: Peaks = {}
-        if mode == "alloc" and _frees_anything(analyses.program):
+        if mode == "alloc" and any(memory.aliases.frees for memory in analyses.program.memories()):
             peaks = record_input_peaks(analyses.program)
         if peaks and _may_hold_longer(analyses.program):
             _convert_within(analyses, is_typed, peaks)
@@ -115,7 +115,7 @@ def _convert_within(analyses: AnalysisManager, is_typed: bool, peaks: Peaks) -> 
     original, refused = clone_with_names(module), set[int]()
     for attempt in itertools.count():
         allocs = [op for op in nested_ops(module) if op_name(op) == "memref.alloc"]
-        consumed = consumed_allocations(analyses.program)
+        consumed = analyses.program.get(consumed_allocations)
         with collect_remarks() as remarks:
             extended = _convert(analyses, is_typed, {allocs[n] for n in refused}, consumed)
         costly = extended and storage_above_peak(
@@ -132,16 +132,10 @@ def _convert_within(analyses: AnalysisManager, is_typed: bool, peaks: Peaks) -> 
         analyses.invalidate()
 
 
-def _frees_anything(program: Program) -> bool:
-    return any(program.memory(function).aliases.frees for function in program.functions)
-
-
 def _may_hold_longer(program: Program) -> bool:
-    all_aliases = (program.memory(function).aliases for function in program.functions)
-    return bool(consumed_allocations(program)) or any(
-        each.phis or any(origin.kind is OriginKind.RETURNED for origin in each.all_origins)
-        for each in all_aliases
-    )
+    consumed = program.get(consumed_allocations)
+    has_phis = any(memory.aliases.phis for memory in program.memories())
+    return has_phis or any(program.origins(OriginKind.RETURNED)) or bool(consumed)
 
 
 def _convert(

@@ -29,6 +29,7 @@ from memdialect.diagnostics import PlanError
 from memdialect.dialect import ScopeOp, space_name
 from memdialect.dialect.attributes import OFFSET, PLANNED_ARENA, UNPLANNED
 from memdialect.ir.attributes import text
+from memdialect.ir.deallocs import DEALLOCS
 from memdialect.ir.gpu import runs_per_thread
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import (
@@ -43,8 +44,6 @@ from memdialect.transforms.common.hoisting import Hoisting, is_speculatable_size
 from memdialect.transforms.convert_memref_to_mem.certain_ends import certain_ends
 from memdialect.transforms.convert_memref_to_mem.refusal import Refusal, advice_on
 from memdialect.transforms.convert_memref_to_mem.shared_slots import find_sharings
-
-DEALLOCS = ("memref.dealloc", "bufferization.dealloc")
 
 # Each would become a parameter, and a diamond of calls doubles them at every level.
 _MAX_RETURNED = 32
@@ -105,7 +104,7 @@ class AllocationChecks:
         return {
             origin: 0 if number else sharing.slots
             for sharing in find_sharings(self._program, memory, returned)
-            for number, origin in enumerate(sharing.holders)
+            for number, origin in enumerate(sharing.live_roots)
         }
 
     def _check_type(self, origin: Origin) -> Refusal | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, UnitAttr
+from xdsl.dialects.builtin import DictionaryAttr, UnitAttr
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
@@ -17,6 +17,7 @@ from memdialect.ir.inherent import set_inherent
 from memdialect.ir.interning import i64_attr
 from memdialect.ir.memref import memref_type
 from memdialect.transforms.common.builder import StorageBuilder
+from memdialect.transforms.common.signatures import set_attribute_list
 
 _COUNT = "workgroup_attributions"
 _ATTRIBUTES = "workgroup_attrib_attrs"
@@ -62,8 +63,5 @@ class AttributionsToAllocs(RewritePattern):
         if len(kept) == len(attributions):
             return
         set_inherent(op, _COUNT, i64_attr(len(kept)))
-        entries = op.properties if _ATTRIBUTES in op.properties else op.attributes
-        entries.pop(_ATTRIBUTES, None)
-        if any(attributes.data for attributes in kept):
-            entries[_ATTRIBUTES] = ArrayAttr(kept)
+        set_attribute_list(op, _ATTRIBUTES, [attributes.data for attributes in kept])
         rewriter.notify_op_modified(op)

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from memdialect.analysis.aliasing.aliases import Aliases
 from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.program import Program
-from memdialect.ir.ops import ancestor_in, op_name
+from memdialect.ir.ops import ancestor_in, block_of, op_name, region_of
 from memdialect.transforms.common.builder import StorageBuilder
 
 
@@ -23,17 +23,15 @@ def end_at_barriers(program: Program) -> bool:
     allocs: dict[Operation, list[Operation]] = {}
     frees: dict[Operation, list[tuple[SSAValue, list[Operation]]]] = {}
     barriers_of, dominance = cache(program.cores.barriers), program.dominance
-    for memory in map(program.memory, program.functions):
+    for memory in program.memories():
         shared = [origin for origin in memory.aliases.all_origins if _is_only_shared(origin)]
         for origin in shared:
-            block, users = origin.op.parent, _users(memory.aliases, origin)
-            if block is None or block.parent is None or not (barriers := barriers_of(block)):
-                continue
-            if users is None:
+            block, users = block_of(origin.op), _users(memory.aliases, origin)
+            if users is None or not (barriers := barriers_of(block)):
                 continue
             deallocs = [op for op in users if op_name(op) == "memref.dealloc"]
             users += (op for op, _ in memory.aliases.accesses_of(origin))
-            tops = [ancestor_in(block.parent, op) for op in users if op not in deallocs]
+            tops = [ancestor_in(region_of(block), op) for op in users if op not in deallocs]
             places = [dominance.position(top) for top in tops if top and top.parent is block]
             if not places or len(places) < len(tops):
                 continue
@@ -56,9 +54,9 @@ def end_at_barriers(program: Program) -> bool:
 
 
 def _is_only_shared(origin: Origin) -> bool:
-    usage = origin.summary
-    is_kept = usage.escapes_at or usage.kept_by or origin.is_returned
-    return usage.shared_at is not None and not is_kept and op_name(origin.op) == "memref.alloc"
+    summary = origin.summary
+    is_kept = summary.escapes_at or summary.kept_by or origin.is_returned
+    return summary.shared_at is not None and not is_kept and op_name(origin.op) == "memref.alloc"
 
 
 def _users(aliases: Aliases, origin: Origin) -> list[Operation] | None:
@@ -71,9 +69,5 @@ def _users(aliases: Aliases, origin: Origin) -> list[Operation] | None:
         for op in dict.fromkeys(use.operation for use in value.uses):
             users.append(op)
             values += (result for result in op.results if origin in aliases.origins(result))
-    is_merged = any(origin in phi.origins for phi in aliases.phis.values())
-    is_freed_otherwise = any(
-        op_name(op) != "memref.dealloc" and origin in aliases.origins(value)
-        for op, value in aliases.frees
-    )
-    return None if is_merged or is_freed_otherwise else users
+    frees = map(op_name, aliases.frees_by_origin.get(origin, ()))
+    return None if aliases.phis_of(origin) or set(frees) - {"memref.dealloc"} else users

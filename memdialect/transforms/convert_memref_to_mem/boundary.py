@@ -14,11 +14,11 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect import InputsOp, OutputsOp
-from memdialect.dialect.attributes import LOWERED_ALIGNMENT, OFFSET, POOLS
+from memdialect.dialect.attributes import LOWERED_ALIGNMENT, placement_attributes
 from memdialect.ir.attributes import argument_attributes, elements, integer
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type, static_strides
-from memdialect.ir.ops import defining_name, op_name
-from memdialect.ir.values import look_through
+from memdialect.ir.ops import defining_name, fresh_symbol, op_name
+from memdialect.ir.values import look_through, owning_op
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.signatures import (
     append_operands,
@@ -89,7 +89,7 @@ def _why_callers_cannot_allocate(
 ) -> str | None:
     """Why a buffer that the caller allocates could not replace this result, if so."""
     results = memory.aliases.summary.results
-    result = results.get(index, Returned((), (), False, False))
+    result = results.get(index, Returned())
     if DYNAMIC_INDEX in type_.get_shape():
         return "its shape is dynamic"
     if result.arguments or result.is_global or result.is_foreign:
@@ -103,10 +103,7 @@ def _allocate_for(builder: StorageBuilder, function: Function, argument: BlockAr
     attributes = argument_attributes(function.op, argument.index)
     alignment = integer(attributes.get(LOWERED_ALIGNMENT))
     buffer = builder.allocate(_workspace_type(argument), (), alignment)
-    assert isinstance(buffer.owner, Operation)
-    buffer.owner.attributes |= {
-        key: attributes[key] for key in (POOLS, OFFSET) if key in attributes
-    }
+    owning_op(buffer).attributes |= placement_attributes(attributes)
     return buffer
 
 
@@ -131,9 +128,7 @@ def _store_results(
             direct = StorageBuilder.before(alloc).reshape(
                 parameters[index], memref_type(alloc.results[0]), sizes
             )
-            attributes = {
-                key: each for key, each in alloc.attributes.items() if key in (POOLS, OFFSET)
-            }
+            attributes = placement_attributes(alloc.attributes)
             type_, asked = memref_type(alloc.results[0]), alloc.get_attr_or_prop("alignment")
             alignment = program.alignment_of(type_, origins[0].summary, integer(asked) or 1)
             if asked is not None or alignment > program.alignment_of(type_, AccessSummary()):
@@ -141,10 +136,8 @@ def _store_results(
             set_parameter_attributes(aliases.function, parameters[index], attributes)
             Rewriter.replace_op(alloc, [], [direct])
             continue
-        if keeper := next(
-            filter(None, (each.summary.escapes_at for each in origins if each.kind in FRESH_KINDS)),
-            None,
-        ):
+        keepers = (each.summary.escapes_at for each in origins if each.kind in FRESH_KINDS)
+        if keeper := next(filter(None, keepers), None):
             raise PlanError(
                 end,
                 f"result {index} would have to be copied to its parameter, but a pointer to it may "
@@ -239,8 +232,7 @@ def _named_arguments(
         name, taken = argument.name_hint or "arg", numbered | inputs | outputs
         if name.rstrip("0123456789") in ("arg", "result") or name in taken:
             name = f"input{len(inputs)}" if is_input else f"output{len(taken) - len(inputs)}"
-        while name in taken:
-            name += "_"
+        name = fresh_symbol(name, taken)
         if is_input:
             inputs[name] = argument
         if origin.summary.written:

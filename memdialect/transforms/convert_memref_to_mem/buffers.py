@@ -99,10 +99,10 @@ class BufferConverter:
         for origin in origins:
             pattern.origins[origin.op] = origin
             if program.storage_bound(origin.value) is None and not origin.is_returned:
-                home, size = lifetime_block(memory.aliases, origin), program.bytes_of(origin.value)
-                if home is not origin.op.parent and size is not None:
+                block, size = lifetime_block(memory.aliases, origin), program.bytes_of(origin.value)
+                if block is not origin.op.parent and size is not None:
                     pattern.hoist_points[origin.op] = hoisting.earliest(
-                        origin.op, size, home.parent
+                        origin.op, size, block.parent
                     )
         returned = [origin for origin in origins if origin.is_returned]
         for origin in returned:

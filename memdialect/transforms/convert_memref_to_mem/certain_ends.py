@@ -1,15 +1,15 @@
 """The ops that are sure to end an allocation: deallocs of it alone, and returns of it alone."""
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from memdialect.analysis.aliasing.aliases import Aliases
 from memdialect.analysis.aliasing.origins import AliasRoot, Origin, OriginKind
-from memdialect.ir.ops import constant_value, op_name, operand_groups
+from memdialect.ir.deallocs import is_sure_to_free
 
 
 def certain_ends(aliases: Aliases) -> dict[AliasRoot, list[Operation]]:
     """For each alias root, the deallocs that surely free it and the returns that pass it on."""
-    frees = [(op, value) for op, value in aliases.frees if _is_certain(op, value)]
+    frees = [(op, value) for op, value in aliases.frees if is_sure_to_free(op, value)]
     returns = [(op, value) for op in aliases.returns for value in op.operands]
     ends: dict[AliasRoot, list[Operation]] = {}
     for op, value in frees + returns:
@@ -25,10 +25,3 @@ def _ends_each_result(aliases: Aliases, root: AliasRoot, ends: list[Operation]) 
     results = [result for result in root.op.results if root in aliases.alias_roots(result)]
     ended = {value for op in ends if op.parent is root.op.parent for value in op.operands}
     return len(results) == 1 or ended.issuperset(results)
-
-
-def _is_certain(dealloc: Operation, memref: SSAValue) -> bool:
-    if op_name(dealloc) != "bufferization.dealloc":
-        return op_name(dealloc) == "memref.dealloc"
-    memrefs, conditions, retained = operand_groups(dealloc)
-    return not retained and bool(constant_value(conditions[memrefs.index(memref)]))

@@ -9,12 +9,12 @@ from memdialect.analysis.aliasing.aliases import may_point
 from memdialect.analysis.control_flow import incoming
 from memdialect.analysis.program import Program
 from memdialect.dialect import ReleaseOp
+from memdialect.ir.deallocs import DEALLOCS
 from memdialect.ir.memref import is_memref
-from memdialect.ir.ops import op_name
+from memdialect.ir.ops import op_name, region_of
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.rewriting import derived_from
 from memdialect.transforms.common.signatures import drop_operands, drop_results
-from memdialect.transforms.convert_memref_to_mem.allocation_checks import DEALLOCS
 from memdialect.transforms.convert_memref_to_mem.dealloc_slice import (
     DeallocSlice,
     find_dealloc_slice,
@@ -69,18 +69,14 @@ def _slice_after_flags(
 
 
 def _ignoring(program: Program, dealloc_slice: DeallocSlice) -> Program:
-    all_aliases = (program.memory(function).aliases for function in program.functions)
-    ignored = {
-        op
-        for aliases in all_aliases
-        for op in aliases.accesses
-        if op in dealloc_slice.ops and not any(map(may_point, op.results))
-    }
+    accessing = (op for memory in program.memories() for op in memory.aliases.accesses)
+    sliced = filter(dealloc_slice.ops.__contains__, accessing)
+    ignored = {op for op in sliced if not any(map(may_point, op.results))}
     return Program(program.module, program.target, ignored) if ignored else program
 
 
 def _deallocs(program: Program) -> OrderedSet[Operation]:
-    frees = (op for f in program.functions for op, _ in program.memory(f).aliases.frees)
+    frees = (op for memory in program.memories() for op, _ in memory.aliases.frees)
     return OrderedSet(op for op in frees if op_name(op) in DEALLOCS)
 
 
@@ -132,8 +128,7 @@ def _erase(program: Program, deallocs: list[Operation], dealloc_slice: DeallocSl
         if op.parent is not None:
             Rewriter.erase_op(op)
     for block in dealloc_slice.guarded_blocks:
-        assert block.parent is not None
-        block.parent.erase_block(block)
+        region_of(block).erase_block(block)
     for value in dealloc_slice.phis:
         if isinstance(value, BlockArgument):
             value.block.erase_arg(value)

@@ -169,8 +169,9 @@ class DeviceAllocToMemref(RewritePattern):
         alloc.attributes = dict(op.attributes)
         self._buffers[op] = buffer = alloc.memref
         copy_name(op.results[0], buffer)
-        for end in exits(region_of(op)) if self.freed_at_exits[op] else ():
-            StorageBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
+        if self.freed_at_exits[op]:
+            for end in exits(region_of(op)):
+                StorageBuilder.before(end, rewriter).insert(memref.DeallocOp.get(buffer))
         cast = builder.in_space(buffer, old.memory_space)
         op.results[0].name_hint = None
         rewriter.replace(op, [], [cast, *token])

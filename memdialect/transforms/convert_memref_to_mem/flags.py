@@ -18,13 +18,14 @@ from xdsl.rewriter import Rewriter
 
 from memdialect.analysis.aliasing.addresses import ADDRESS_OF
 from memdialect.analysis.call_graph import Function
-from memdialect.analysis.liveness.dealloc_helper import DeallocOperands, HelperRun
+from memdialect.analysis.liveness.dealloc_helper import HelperRun
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.liveness.liveness import Liveness
 from memdialect.analysis.liveness.ownership import Ownership
 from memdialect.analysis.liveness.same_allocation import SameAllocation
 from memdialect.analysis.program import Program
-from memdialect.ir.ops import op_name, operand_groups
+from memdialect.ir.deallocs import CONDITIONAL_DEALLOC, DeallocOperands
+from memdialect.ir.ops import op_name
 from memdialect.ir.values import look_through
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.builder import StorageBuilder
@@ -54,7 +55,7 @@ def spell_out_flags(program: Program, dealloc_slice: DeallocSlice) -> bool:
     """Replace the flags that do not go with the slice. Tells whether there were some."""
     deallocs: dict[Function, list[Operation]] = {}
     for op, function in dealloc_slice.needed.items():
-        if op_name(op) == "bufferization.dealloc":
+        if op_name(op) == CONDITIONAL_DEALLOC:
             deallocs.setdefault(function, []).append(op)
     found: dict[Operation, dict[SSAValue, _Owns | _Frees]] = {}
     runs: list[HelperRun] = []
@@ -63,7 +64,7 @@ def spell_out_flags(program: Program, dealloc_slice: DeallocSlice) -> bool:
         own = list(_helper_runs(ownership, memory.aliases.accesses, dealloc_slice.ops))
         if not own and function not in deallocs:
             continue
-        operands = {op: DeallocOperands(*operand_groups(op)) for op in deallocs.get(function, ())}
+        operands = {op: DeallocOperands.of(op) for op in deallocs.get(function, ())}
         flags = _Flags(ownership, memory, operands | {run.op: run.operands for run in own})
         for op, each in operands.items():
             used: dict[SSAValue, int] = {r: r.index for r in op.results if r.first_use}

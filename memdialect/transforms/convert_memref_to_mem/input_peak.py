@@ -52,9 +52,7 @@ class _Walk:
         """If it frees an argument, the peak until then."""
         self._program, self._scale, self._callees = program, scale, callees
         self._aliases = program.memory(function).aliases
-        self._arguments = self._aliases.phi_graph.origin_mask(
-            origin for origin in self._aliases.all_origins if origin.kind is OriginKind.ARGUMENT
-        )
+        self._arguments = self._aliases.mask_of(OriginKind.ARGUMENT)
         self._level = Counter[str]()
         self._held: dict[Origin, int] = {}
         self._changes: list[tuple[Origin, int]] = []
@@ -172,9 +170,7 @@ def record_input_peaks(program: Program) -> Peaks:
     peaks: Peaks = {}
     is_static = all(
         estimate(program, origin, SCALES[0]) == estimate(program, origin, SCALES[-1])
-        for function in program.functions
-        for origin in program.memory(function).aliases.all_origins
-        if origin.kind in (OriginKind.HEAP, OriginKind.STORAGE)
+        for origin in program.origins(OriginKind.HEAP, OriginKind.STORAGE)
     )
     for name, scale in zip(INPUT_PEAKS, SCALES[:1] if is_static else SCALES, strict=False):
         found = input_peaks(program, scale)
@@ -201,9 +197,9 @@ def storage_above_peak(program: Program, peaks: Peaks, *, any_consumed: bool) ->
         for space, size in by_name.get(function.name, {}).items()
         if (live := usage.live(frames.of_function(function), Memory(space))).size > size
     ]
-    for load in (load for peak in pending for load in peak.items):
-        found.add(load.op)
-        pending += [load.inner] if load.inner else []
+    for item in (item for peak in pending for item in peak.items):
+        found.add(item.op)
+        pending += [item.inner] if item.inner else []
     for frame in (frame for frame in frames.all if frame.function.is_recursive):
         calls = unite(
             span for n in frame.nested if n.frame.function.is_recursive for span in n.lifetime

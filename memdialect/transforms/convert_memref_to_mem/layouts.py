@@ -2,7 +2,8 @@
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, MemRefType, StridedLayoutAttr
 
-from memdialect.ir.memref import has_identity_layout, is_non_overlapping, row_major_strides
+from memdialect.ir.memref import has_identity_layout, is_non_overlapping
+from memdialect.ir.strided import STATIC
 
 
 def with_identity(type_: MemRefType) -> MemRefType:
@@ -14,7 +15,7 @@ def admits_identity(type_: MemRefType) -> bool:
     if not isinstance(type_.layout, StridedLayoutAttr):
         return has_identity_layout(type_)
     shape = [None if extent == DYNAMIC_INDEX else extent for extent in type_.get_shape()]
-    plain = (0, *row_major_strides(shape, 1, _times))
+    plain = (0, *STATIC.dense(shape).strides)
     given = (type_.layout.get_offset(), *type_.layout.get_strides())
     return all(each in (None, wanted) for each, wanted in zip(given, plain, strict=True))
 
@@ -36,7 +37,3 @@ def allocatable_type(type_: MemRefType) -> MemRefType | None:
         return None
     layout = StridedLayoutAttr(strides, offset)
     return MemRefType(type_.element_type, type_.shape, layout, type_.memory_space)
-
-
-def _times(left: int | None, right: int | None) -> int | None:
-    return None if left is None or right is None else left * right

@@ -95,8 +95,8 @@ def _find_seed(
     if comes_back and multi_buffering.induction is not None:
         return None
     graph = memory.aliases.phi_graph
-    holders = graph.reached_by(seed) | graph.numbering.mask((seed,))
-    others = holders & ~graph.numbering.mask((carrier,))
+    reached = graph.reached_by(seed) | graph.numbering.mask((seed,))
+    others = reached & ~graph.numbering.mask((carrier,))
     return None if memory.liveness.needed_after(origin.op) & others else seed
 
 

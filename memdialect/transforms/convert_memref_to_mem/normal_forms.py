@@ -7,9 +7,11 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from memdialect.ir.builder import IndexBuilder
+from memdialect.ir.deallocs import CONDITIONAL_DEALLOC, DeallocOperands
 from memdialect.ir.memref import is_memref, memref_type
-from memdialect.ir.ops import constant_value, is_function, op_name, operand_groups
+from memdialect.ir.ops import constant_value, is_function, op_name
 from memdialect.ir.values import look_through
+from memdialect.ir.view_ops import dynamic_shape
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.convert_memref_to_mem.layouts import allocatable_type
 
@@ -28,11 +30,8 @@ class FoldExtent(RewritePattern):
         shape, dimension = alloc.memref.type.get_shape(), constant_value(op.index)
         if dimension is None or not 0 <= dimension < len(shape):
             return
-        if shape[dimension] == DYNAMIC_INDEX:
-            extent = alloc.operands[shape[:dimension].count(DYNAMIC_INDEX)]
-        else:
-            extent = IndexBuilder.before(op, rewriter).value(shape[dimension])
-        rewriter.replace(op, [], [extent])
+        extent = dynamic_shape(alloc.memref.type, alloc.operands)[dimension]
+        rewriter.replace(op, [], [IndexBuilder.before(op, rewriter).value(extent)])
 
 
 class DropEmptyDealloc(RewritePattern):
@@ -40,7 +39,7 @@ class DropEmptyDealloc(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         # xDSL has no class for this op.
-        if op_name(op) != "bufferization.dealloc" or operand_groups(op)[0]:
+        if op_name(op) != CONDITIONAL_DEALLOC or DeallocOperands.of(op).memrefs:
             return
         builder = IndexBuilder.before(op, rewriter)
         rewriter.replace(op, [], [builder.value(0, i1) for _ in op.results])

@@ -11,10 +11,11 @@ from memdialect.analysis.aliasing.aliases import Aliases
 from memdialect.analysis.aliasing.origins import Origin, OriginKind
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.program import Program
+from memdialect.ir.deallocs import DEALLOCS
 from memdialect.ir.ops import op_name
 from memdialect.support.bitsets import BitSet, union
 from memdialect.support.ordered_set import OrderedSet
-from memdialect.transforms.convert_memref_to_mem.allocation_checks import DEALLOCS, AllocationChecks
+from memdialect.transforms.convert_memref_to_mem.allocation_checks import AllocationChecks
 from memdialect.transforms.convert_memref_to_mem.refusal import Refusal, advice_on
 
 _Node: TypeAlias = Origin | Operation
@@ -52,14 +53,11 @@ class _TiedOrigins:
         self._leaders = IntDisjointSet(size=len(aliases.all_origins) + len(aliases.phis))
         self._groups: dict[int, int] = {}
         """By the bit of its leader, the mask of each group of several origins."""
-        never_freed = (OriginKind.GLOBAL, OriginKind.STACK)
-        self._ignored = self._graph.origin_mask(
-            origin for origin in aliases.all_origins if origin.kind in never_freed
-        )
+        self._never_freed = aliases.mask_of(OriginKind.GLOBAL, OriginKind.STACK)
 
     def join(self, origins: BitSet[Origin], *, is_tie: bool) -> BitSet[Origin]:
         """Make one group of `origins`. Gives those of them that need a tie for that."""
-        mask = origins.mask & ~self._ignored
+        mask = origins.mask & ~self._never_freed
         if not is_tie or mask.bit_count() < 2:
             return self._graph.as_origins(mask)
         members: list[int] = []
@@ -153,8 +151,7 @@ class _Decision:
                 verdict.refused[origin.op] = self._refusals[origin]
             elif origin.kind is OriginKind.HEAP:
                 verdict.planned.add(origin.op)
-        buffers = (origin for origin in aliases.all_origins if origin.kind is OriginKind.BUFFER)
-        in_storage = aliases.phi_graph.origin_mask(buffers)
+        in_storage = aliases.mask_of(OriginKind.BUFFER)
         for op, value in aliases.frees:
             if op in self._refusals or (in_storage and aliases.origin_set(value).mask & in_storage):
                 verdict.kept_deallocs.add(op)

@@ -65,16 +65,16 @@ def _explain_keeper(
 
 
 def _explain_lifetime(origin: Origin, is_permanent: bool) -> None:
-    usage = origin.summary
-    if (user := usage.in_flight_since or usage.captured_by) is None:
+    summary = origin.summary
+    if (user := summary.in_flight_since or summary.captured_by) is None:
         return
     end = "for good" if is_permanent else "to the end of its region"
     if any(isinstance(use.operation, ReleaseOp) for use in origin.value.uses):
         end = "until its dealloc"
-    if usage.in_flight_since is not None:
+    if summary.in_flight_since is not None:
         why, note = "no wait is certain to end its transfer", "it starts here"
-    elif user is usage.escapes_at or user is usage.kept_by:
-        does = "takes its address" if usage.escapes_at else "may go on using it"
+    elif user is summary.escapes_at or user is summary.kept_by:
+        does = "takes its address" if summary.escapes_at else "may go on using it"
         why, note = f"'{op_name(user)}' {does}", "here"
     else:
         why = f"other cores may use it, and meet this one at '{op_name(user)}'"

@@ -12,9 +12,10 @@ from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.polynomial import Polynomial, Symbol
 from memdialect.analysis.sizes.symbolic import depends_only_on_arguments
 from memdialect.dialect import LendOp, StorageType
-from memdialect.dialect.attributes import ALIGN, OFFSET, POOLS, SIZE
+from memdialect.dialect.attributes import ALIGN, SIZE, placement_attributes
 from memdialect.ir.builder import dynamic
 from memdialect.ir.memref import memref_type
+from memdialect.ir.values import owning_op
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
 from memdialect.transforms.common.rewriting import copy_name
 from memdialect.transforms.common.signatures import append_operands, insert_parameter
@@ -79,12 +80,8 @@ def pass_out_parameters(
         type_ = flat_type(parameter.element, length, parameter.space)
         buffer = builder.allocate(type_, dynamic([length]), parameter.alignment)
         copy_name(parameter.alloc.results[0], buffer)
-        alloc = cast(Operation, buffer.owner)
-        attributes = parameter.alloc.attributes
-        alloc.attributes |= {
-            name: attributes[name] for name in (POOLS, OFFSET) if name in attributes
-        }
-        allocs.append(alloc)
+        allocs.append(owning_op(buffer))
+        allocs[-1].attributes |= placement_attributes(parameter.alloc.attributes)
         lent.append(builder.result(LendOp(buffer, parameter.space), "out"))
     append_operands(call, lent)
     return allocs

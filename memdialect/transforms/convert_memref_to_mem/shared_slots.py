@@ -7,6 +7,7 @@ or a row of branches and loops that each may replace one, all would be live thou
 
 from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 from xdsl.dialects import memref
@@ -25,6 +26,7 @@ from memdialect.dialect.attributes import MAX_SHAPE, OFFSET
 from memdialect.ir.inherent import stated_alignment
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, nesting_levels, op_name, region_of
+from memdialect.support.bitsets import union
 from memdialect.support.graphs import connected_components
 from memdialect.targets import Control
 from memdialect.transforms.common.builder import StorageBuilder, flat_type
@@ -44,7 +46,7 @@ class Sharing(NamedTuple):
     before: Operation
     """The slots are allocated before this op."""
     slots: int
-    holders: dict[Origin, list[AliasRoot]]
+    live_roots: dict[Origin, list[AliasRoot]]
     """For each allocation, the values that may still need a slot when it takes one."""
 
 
@@ -54,8 +56,8 @@ def share_slots(program: Program, memory: FunctionMemory, planned: Planned) -> b
     for sharing in find_sharings(program, memory, planned):
         slots = _allocate(program, sharing, planned)
         # Later ones go first, since they compare the addresses of earlier ones.
-        for origin, holders in reversed(sharing.holders.items()):
-            pattern.choices[origin.op] = (slots, [root.value for root in holders])
+        for origin, live_roots in reversed(sharing.live_roots.items()):
+            pattern.choices[origin.op] = (slots, [root.value for root in live_roots])
             del planned[origin.op]
     return rewrite_each(pattern.choices, pattern)
 
@@ -101,22 +103,14 @@ def _kind_of_slot(program: Program, origin: Origin) -> Hashable:
     if origin.op.operands or not is_plain:
         shape = (type_, tuple(program.symbolic.shape(origin.value)))
     attributes = frozenset(item for item in origin.op.attributes.items() if item[0] != "alignment")
-    return (
-        type_.element_type,
-        type_.memory_space,
-        shape,
-        attributes,
-        sharing_scope(program, origin.op),
-    )
+    scope = sharing_scope(program, origin.op)
+    return type_.element_type, type_.memory_space, shape, attributes, scope
 
 
 def _sharing(program: Program, memory: FunctionMemory, group: list[Origin]) -> Sharing | None:
     graph, first = memory.aliases.phi_graph, group[0]
-    phis = 0
-    block = block_of(first.op)
-    for origin in group:
-        phis |= graph.reached_by(origin)
-        block = enclosing_block(block, origin.op)
+    phis = union(map(graph.reached_by, group))
+    block = reduce(enclosing_block, (origin.op for origin in group), block_of(first.op))
     start = block.find_ancestor_op_in_block(first.op) or block.last_op
     assert start is not None
     before = before_carrying_loops(memory, start, phis) or start
@@ -141,15 +135,15 @@ def _sharing(program: Program, memory: FunctionMemory, group: list[Origin]) -> S
     )
     if slots > _MOST_SLOTS or not (is_free or sum(sizes) > _LEAST_GAIN * slots * max(sizes)):
         return None
-    holders = {origin: graph.numbering.members(mask) for origin, mask in masks.items()}
+    live_roots = {origin: graph.numbering.members(mask) for origin, mask in masks.items()}
     is_comparable = all(
         is_memref(root.value.type) and program.dominance.is_visible(root.value, origin.op)
-        for origin, each in holders.items()
+        for origin, each in live_roots.items()
         for root in each
     )
     if slots > 1 and not (is_comparable and _has_addresses(program, first)):
         return None
-    return Sharing(before, slots, holders)
+    return Sharing(before, slots, live_roots)
 
 
 def _are_exclusive(program: Program, group: list[Origin], top: Operation) -> bool:
@@ -177,7 +171,7 @@ def _has_addresses(program: Program, origin: Origin) -> bool:
 
 
 def _allocate(program: Program, sharing: Sharing, planned: Planned) -> list[SSAValue]:
-    allocs = [origin.op for origin in sharing.holders]
+    allocs = [origin.op for origin in sharing.live_roots]
     types = [memref_type(op.results[0]) for op in allocs]
     type_: MemRefType = types[0]
     if len(set(types)) > 1:

@@ -18,7 +18,7 @@ from memdialect.analysis.control_flow import is_always_followed
 from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import ENTRY, STATIC_SHARED
 from memdialect.ir.attributes import text
-from memdialect.ir.gpu import runs_per_thread, starts_kernel
+from memdialect.ir.gpu import is_device_region
 from memdialect.ir.inherent import is_private, set_inherent, stated_alignment, symbol_name
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import block_of, fresh_symbol, is_module, nested_ops, op_name, symbol_names
@@ -41,8 +41,7 @@ def gather_shared_tiles(program: Program) -> bool:
         op
         for function in program.functions
         for op in (function.op, *nested_ops(function.op))
-        if op.regions and (starts_kernel(op) or runs_per_thread(op))
-        if program.execution.is_launched(op)
+        if op.regions and is_device_region(op) and program.execution.is_launched(op)
     ]
     is_changed = rewrite_each(kernels, GlobalsToAllocs(tiles, set(kernels))) or any(lifted)
     used = {tiles.global_of(op) for op in nested_ops(program.module)}

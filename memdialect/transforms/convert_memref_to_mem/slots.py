@@ -38,16 +38,16 @@ def first_suitable(
 
 
 def free_slot(
-    builder: StorageBuilder, slots: Sequence[SSAValue], holders: Sequence[SSAValue]
+    builder: StorageBuilder, slots: Sequence[SSAValue], live: Sequence[SSAValue]
 ) -> SSAValue:
-    """The first slot that none of `holders` points to. There must be more slots than those."""
+    """The first slot that none of `live` points to. There must be more slots than those."""
 
     def address(buffer: SSAValue) -> SSAValue:
         return builder.result(memref.ExtractAlignedPointerAsIndexOp.get(buffer))
 
-    held = list(map(address, holders))
+    held = list(map(address, live))
     in_use: list[SSAValue] = []
-    for slot in map(address, slots[: len(holders)]):
+    for slot in map(address, slots[: len(live)]):
         tests = [builder.compare("eq", slot, each) for each in held]
         in_use.append(reduce(lambda left, right: builder.result(arith.OrIOp(left, right)), tests))
     return first_suitable(builder, slots, in_use)

@@ -7,19 +7,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from memdialect.analysis.dependence.footprints import Footprints as Footprints
 from memdialect.analysis.dependence.indexing import is_copy
-from memdialect.analysis.dependence.movable_storage import exclusive_storage as exclusive_storage
 from memdialect.analysis.dependence.views import Views
-from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.manager import Preserved
 from memdialect.analysis.program import Program
 from memdialect.ir.linalg import assigning_op
 from memdialect.ir.values import before_user
 from memdialect.transforms.common.coalescing.candidates import CoalescingCandidates
-from memdialect.transforms.common.coalescing.groups import CoalescingGroup as CoalescingGroup
-from memdialect.transforms.common.coalescing.groups import select_groups as select_groups
-from memdialect.transforms.common.coalescing.rewriting import coalesce as coalesce
 from memdialect.transforms.common.coalescing.rewriting import coalesce_buffers
 from memdialect.transforms.common.copies.read_only import ReadOnlyCopies, ReadSource, independent
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
@@ -74,12 +68,8 @@ class ComputeInTarget(RewritePattern):
         retire(self.views, source.op, rewriter)
 
 
-def _memories(program: Program) -> list[FunctionMemory]:
-    return list(map(program.memory, program.functions))
-
-
 def _fills(program: Program) -> Iterator[Fills]:
-    return (Fills(program, memory) for memory in _memories(program))
+    return (Fills(program, memory) for memory in program.memories())
 
 
 def _repeat_fills(program: Program) -> bool:
@@ -88,7 +78,7 @@ def _repeat_fills(program: Program) -> bool:
 
 
 def _drop_dead_writes(program: Program) -> bool:
-    found = [DeadWrites(program, memory) for memory in _memories(program)]
+    found = [DeadWrites(program, memory) for memory in program.memories()]
     for dead in found:
         for op in dead.ops:
             Rewriter.erase_op(op)
@@ -97,23 +87,21 @@ def _drop_dead_writes(program: Program) -> bool:
 
 
 def _coalesce_copies(program: Program) -> bool:
-    return coalesce_buffers(program, _memories(program), CoalescingCandidates.of_copies)
+    return coalesce_buffers(program, program.memories(), CoalescingCandidates.of_copies)
 
 
 def _compute_in_targets(program: Program) -> bool:
     forwardings = {
         each.copy: each
-        for memory in _memories(program)
+        for memory in program.memories()
         for each in Forwarder(program, memory).forwardings()
     }
     return rewrite_each(forwardings, ComputeInTarget(program.get(Views), forwardings))
 
 
 def _read_sources(program: Program) -> bool:
-    found = (
-        c for memory in _memories(program) for c in ReadOnlyCopies(program, memory) if c.is_free
-    )
-    copies = {each.copy: each for each in independent(found)}
+    found = (each for memory in program.memories() for each in ReadOnlyCopies(program, memory))
+    copies = {each.copy: each for each in independent(each for each in found if each.is_free)}
     return rewrite_each(copies, ReadSource(program.get(Views), copies))
 
 

@@ -21,7 +21,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.ir.loops import has_room_for_loop
 from memdialect.ir.memref import is_memref, memref_type
-from memdialect.ir.ops import ancestor_in, nested_ops
+from memdialect.ir.ops import ancestor_in, nested_ops, region_of
 from memdialect.targets import Control
 
 
@@ -80,8 +80,7 @@ class Fills:
             fill = writer and (known.get(writer) or self._as_fill(writer, uses[start]))
             if writer is None or fill is None:
                 continue
-            region = writer.parent_region()
-            assert region is not None
+            region = region_of(writer)
             following = ancestor_in(region, uses[end][0]) if end < len(uses) else None
             for copy in readers:
                 outer = ancestor_in(region, copy)
@@ -144,13 +143,11 @@ class Fills:
         found: dict[Operation, Operation] = {}
         for origin, uses in self._accesses.items():
             first, access = uses[0]
-            if access.reads or len(uses) < 2 or origin.op.parent is None:
+            if access.reads or len(uses) < 2:
                 continue
             second, last = uses[1][0], uses[-1][0]
             fill = self._outermost(first, second, origin.op)
-            region = fill.parent_region()
-            assert region is not None
-            user = ancestor_in(region, second)
+            user = ancestor_in(region_of(fill), second)
             if user is None or user is fill or user.parent is not fill.parent:
                 continue
             if origin.op.parent is fill.parent:

@@ -21,8 +21,9 @@ from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.dialect.attributes import PERMANENT
+from memdialect.ir.dominance import ops_to_hoist
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
-from memdialect.ir.ops import ancestor_in
+from memdialect.ir.ops import ancestor_in, region_of
 from memdialect.ir.view_ops import view_op
 from memdialect.targets import Control
 
@@ -34,7 +35,7 @@ class Forwarding(NamedTuple):
     source: Origin
     start: Operation
     late_views: list[Operation]
-    """The view ops that define the target and come after `start`, outermost first."""
+    """The view ops that define the target and come after `start`, each before its users."""
 
 
 class Forwarder:
@@ -67,8 +68,8 @@ class Forwarder:
                 yield found
 
     def _forwarding(self, source: Origin, copy: Operation) -> Forwarding | None:
-        region, target = copy.parent_region(), copy.operands[1]
-        if region is None or copy.operands[0] is not source.value or not is_memref(target.type):
+        region, target = region_of(copy), copy.operands[1]
+        if copy.operands[0] is not source.value or not is_memref(target.type):
             return None
         start = ancestor_in(region, self._accesses[source][0][0])
         if start is None or start.parent is not copy.parent or self._may_self_overlap(target):
@@ -80,8 +81,11 @@ class Forwarder:
             return None
         if not self._may_move(source, target) or not self._is_target_free(source, copy, start):
             return None
-        late = self._late_views(target, start)
-        return None if late is None else Forwarding(copy, source, start, late)
+        late = ops_to_hoist(self._dominance, [target], start, self._source_of_memref)
+        return None if late is None else Forwarding(copy, source, start, late[::-1])
+
+    def _source_of_memref(self, value: SSAValue) -> SSAValue | None:
+        return self._views.source(value) if value.type.name.endswith("memref") else None
 
     def _is_like_output(self, source: Origin, target: SSAValue) -> bool:
         """Whether `target` is an output in the workspace that can stand for `source` in any op."""
@@ -112,8 +116,7 @@ class Forwarder:
         if storage is None or storage.is_lent or not others:
             return False
         is_whole = self._views.whole(target) is not None
-        summary = source.summary
-        needed = max(summary.alignment, min(summary.vector_alignment, storage.alignment))
+        needed = source.summary.needed_alignment(storage.alignment)
         return all(
             other is not None
             and are_alike(storage, other)
@@ -123,8 +126,7 @@ class Forwarder:
 
     def _is_target_free(self, source: Origin, copy: Operation, start: Operation) -> bool:
         """Whether the target can be written from `start` on, without raising the peak."""
-        region, target = copy.parent_region(), copy.operands[1]
-        assert region is not None
+        region, target = region_of(copy), copy.operands[1]
         origins, whole = self._aliases.origins(target), self._views.whole(target)
         is_read_at_start = False
         for origin in origins:
@@ -173,15 +175,3 @@ class Forwarder:
             ops = list(dict.fromkeys(each for each, _ in self._aliases.accesses_of(origin)))
             self._previous[origin] = dict(zip(ops, [None, *ops], strict=False))
         return self._previous[origin][op]
-
-    def _late_views(self, target: SSAValue, start: Operation) -> list[Operation] | None:
-        late: list[Operation] = []
-        value: SSAValue | None = target
-        while value is not None and not self._dominance.is_visible(value, start):
-            op, value = value.owner, self._views.source(value)
-            if not isinstance(op, Operation):
-                return None
-            if not all(self._dominance.is_visible(each, start) for each in op.operands[1:]):
-                return None
-            late.append(op)
-        return None if value is None else late[::-1]

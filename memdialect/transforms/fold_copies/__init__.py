@@ -79,7 +79,9 @@ def _fold(program: Program) -> bool:
     sources: dict[Operation, ReadOnlyCopy] = {}
     # What costs nothing comes first, since it may lower the peak that the rest has to keep.
     for is_local in (True, False):
-        for memory, parts, copies in () if wholes or sources else found:
+        if wholes or sources:
+            break
+        for memory, parts, copies in found:
             selector = CopySelector(budget, memory, is_local)
             wholes |= {part.copy: part for part in selector.parts(parts)}
             sources |= {each.copy: each for each in selector.read_only(copies)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from memdialect.analysis.aliasing.origins import Origin, OriginKind
 from memdialect.analysis.dependence.indexing import is_copy
@@ -22,7 +22,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
 from memdialect.dialect import BufferOp, space_name
 from memdialect.ir.attributes import argument_attributes
-from memdialect.ir.dominance import Dominance
+from memdialect.ir.dominance import Dominance, ops_to_hoist
 from memdialect.ir.memref import has_identity_layout, is_memref, memref_type
 from memdialect.ir.ops import block_of, constant_value, op_name
 from memdialect.transforms.common.copies.substitution import can_substitute, is_only_live_tenant
@@ -139,12 +139,7 @@ class PartFinder:
     def _box(self, view: SSAValue, whole: Origin) -> list[range] | None:
         """For each dimension of `whole`, the indices in a view that is a constant box of it."""
         part, outer = self._views.of(view), self._views.of(whole.value)
-        if (
-            part is None
-            or outer is None
-            or part.root is not whole.value
-            or part.width != outer.width
-        ):
+        if part is None or outer is None or (part.root, part.width) != (whole.value, outer.width):
             return None
         extents = {stride: n for stride, n in zip(part.strides, part.shape, strict=True) if n != 1}
         offset, box = part.offset, list[range]()
@@ -189,11 +184,8 @@ class PartFinder:
     ) -> Operation | None:
         """The first op that accesses `buffer`, if the target of `copy` can stand for it."""
         program, block, target = self._program, block_of(copy), copy.operands[1]
-        if (
-            not can_rewrite_uses(buffer)
-            or buffer.op.parent is not block
-            or self._aliases.phis_of(buffer)
-        ):
+        is_local = buffer.op.parent is block and not self._aliases.phis_of(buffer)
+        if not is_local or not can_rewrite_uses(buffer):
             return None
         storage = unplaced_storage(program, buffer.op.operands[0])
         if storage is None or storage.is_lent or not isinstance(storage.size, int):
@@ -223,17 +215,12 @@ def late_ops(
     views: Views, dominance: Dominance, target: SSAValue, point: Operation
 ) -> list[Operation] | None:
     """The ops to hoist so that `target` is defined at `point`, in order, if all of them can be."""
-    late: list[Operation] = []
-    values = [target]
-    for value in values:
-        op = value.owner
-        if dominance.is_visible(value, point) or op in late:
-            continue
-        if not isinstance(op, Operation) or op.parent is not point.parent or op is point:
-            return None
-        is_allocation = op_name(op) in ("mem.alloc", "mem.buffer", "memref.alloc")
-        if not (is_allocation or views.source(value) or constant_value(value) is not None):
-            return None
-        late.append(op)
-        values += op.operands
-    return sorted(late, key=dominance.position)
+
+    def can_hoist(value: OpResult) -> object:
+        if value.op.parent is not point.parent or value.op is point:
+            return False
+        is_allocation = op_name(value.op) in ("mem.alloc", "mem.buffer", "memref.alloc")
+        return is_allocation or views.source(value) or constant_value(value) is not None
+
+    late = ops_to_hoist(dominance, [target], point, can_hoist)
+    return late and sorted(late, key=dominance.position)

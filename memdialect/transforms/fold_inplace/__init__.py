@@ -7,19 +7,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from memdialect.analysis.dependence.footprints import Footprints as Footprints
-from memdialect.analysis.dependence.movable_storage import exclusive_storage as exclusive_storage
 from memdialect.analysis.manager import Preserved
-from memdialect.analysis.pools import Pools as Pools
-from memdialect.analysis.program import Program as Program
 from memdialect.dialect import AllocOp, BufferOp
-from memdialect.dialect import space_name as space_name
 from memdialect.ir.interning import segments_attr
-from memdialect.ir.memref import memref_type as memref_type
 from memdialect.transforms.common.coalescing.candidates import CoalescingCandidates
-from memdialect.transforms.common.coalescing.groups import CoalescingGroup as CoalescingGroup
-from memdialect.transforms.common.coalescing.groups import select_groups as select_groups
-from memdialect.transforms.common.coalescing.rewriting import coalesce as coalesce
 from memdialect.transforms.common.coalescing.rewriting import coalesce_buffers
 from memdialect.transforms.common.options import TypedStoragePass
 from memdialect.transforms.common.pass_manager import PassManager
@@ -108,8 +99,7 @@ class FoldInplacePass(TypedStoragePass):
 
     def run(self, manager: PassManager) -> Preserved:
         analyses = manager.analyses
-        memories = map(analyses.program.memory, analyses.program.functions)
-        with_phis = (memory for memory in memories if memory.aliases.phis)
+        with_phis = (memory for memory in analyses.program.memories() if memory.aliases.phis)
         is_coalesced = coalesce_buffers(analyses.program, with_phis, CoalescingCandidates.in_place)
         analyses.invalidate(Preserved.unless(is_coalesced))
         program = analyses.program

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.dependence.footprints import Footprints
@@ -22,8 +22,9 @@ from memdialect.analysis.program import Program
 from memdialect.analysis.sizes.symbolic import is_speculatable
 from memdialect.analysis.sizes.terms import Term
 from memdialect.dialect import BufferOp
+from memdialect.ir.dominance import ops_to_hoist
 from memdialect.ir.memref import memref_type
-from memdialect.ir.ops import constant_value, op_name
+from memdialect.ir.ops import block_of, constant_value, op_name
 from memdialect.support.intervals import Interval, Lifetime
 from memdialect.support.ordered_set import OrderedSet
 from memdialect.transforms.common.coalescing.candidates import MOST_SOURCES
@@ -64,6 +65,13 @@ def _common_pools(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str,
     if not first or not second:
         return first or second
     return tuple(pool for pool in first if pool in second) or None
+
+
+def _can_repeat(value: OpResult) -> bool:
+    """Whether a part of a size can be computed again, earlier."""
+    op = value.op
+    is_extent = op_name(op) == "memref.dim" and constant_value(op.operands[1]) is not None
+    return is_extent or is_speculatable(value) or constant_value(value) is not None
 
 
 class Folder:
@@ -249,31 +257,12 @@ class Folder:
         position = self._hoisted_before.get(source, source)
         if self._dominance.precedes(position, anchor):
             return Claim(source, result)
-        assert source.parent is not None
         # Hoisted out of its loop, it would be live all through it.
-        if position is not source or self._memory.table.blocks.is_on_cycle(source.parent):
+        if position is not source or self._memory.table.blocks.is_on_cycle(block_of(source)):
             return None
         if not self._dominance.precedes(anchor, source):
             return None
         available = {self._views.index(size): size for size in anchor.dynamic_sizes}
         sizes = [available.get(self._views.index(size), size) for size in source.dynamic_sizes]
-        late = self._late_definitions(list(sizes), anchor)
+        late = ops_to_hoist(self._dominance, sizes, anchor, _can_repeat, _MOST_LATE_OPS)
         return None if late is None else Claim(source, result, sizes, late)
-
-    def _late_definitions(self, values: list[SSAValue], op: Operation) -> set[Operation] | None:
-        """The ops to clone so that `values` are defined before `op`, if all can be speculated."""
-        late: set[Operation] = set()
-        for value in values:
-            owner = value.owner
-            if owner in late or self._dominance.is_visible(value, op):
-                continue
-            if not isinstance(owner, Operation) or len(late) == _MOST_LATE_OPS:
-                return None
-            is_extent = (
-                op_name(owner) == "memref.dim" and constant_value(owner.operands[1]) is not None
-            )
-            if not (is_extent or is_speculatable(value) or constant_value(value) is not None):
-                return None
-            late.add(owner)
-            values += owner.operands
-        return late

@@ -82,7 +82,7 @@ class PointerBuilder(IndexBuilder):
         type_ = memref_type(memref)
         sizes: list[Known] = [None if size == DYNAMIC_INDEX else size for size in type_.get_shape()]
         if extents:
-            sizes = list(map(self.algebra.number, dynamic_shape(memref, extents)))
+            sizes = list(map(self.algebra.number, dynamic_shape(type_, extents)))
         if has_identity_layout(type_):
             return self.algebra.dense(sizes)
         if isinstance(type_.layout, StridedLayoutAttr):

@@ -14,7 +14,6 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from memdialect import packing
-from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.frames.frames import Frames, Storage
 from memdialect.dialect import AllocOp, BufferOp
@@ -82,15 +81,9 @@ def _can_move(frames: Frames, pair: Pair) -> bool:
     assert function is not None
     aliases = program.memory(function).aliases
     return not source.summary.exposed and all(
-        _is_view_of(program.get(Views), access.value, source)
+        program.get(Views).is_view_of(access.value, source.value)
         for _, access in aliases.accesses_of(source)
     )
-
-
-def _is_view_of(views: Views, value: SSAValue | None, origin: Origin) -> bool:
-    while value is not None and value is not origin.value:
-        value = views.source(value)
-    return value is not None
 
 
 @dataclass

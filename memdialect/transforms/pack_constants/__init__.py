@@ -31,6 +31,7 @@ from memdialect.dialect.attributes import LOWERED_CONSTANTS, LOWERED_POOL, pool_
 from memdialect.ir.attributes import text
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import fresh_symbol, symbol_names
+from memdialect.ir.values import owning_op
 from memdialect.support.suggestions import hint_for
 from memdialect.syntax.resources import blobs_of
 from memdialect.syntax.verbatim import RESOURCES, Excerpt, VerbatimAttr
@@ -179,8 +180,7 @@ class _GlobalToView(RewritePattern):
         whole = builder.result(memref.GetGlobalOp(symbol or "", type_), "constants")
         view = builder.view(whole, self.offsets[op], memref_type(old))
         view.name_hint = old.name_hint
-        assert isinstance(view.owner, Operation)
-        carry_attributes(op, view.owner)
+        carry_attributes(op, owning_op(view))
         rewriter.replace(op, [], [view])
 
 

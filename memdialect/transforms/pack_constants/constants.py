@@ -43,14 +43,14 @@ class ConstantGlobal:
     uses: list[Operation] = field(default_factory=list[Operation])
     """Its `memref.get_global`s."""
     origins: list[tuple[Function, Origin]] = field(default_factory=lambda: [])
-    usage: AccessSummary = field(default_factory=AccessSummary)
+    summary: AccessSummary = field(default_factory=AccessSummary)
     obstacle: str | None = None
     """Why it has to stay a global of its own."""
 
     @property
     def has_identity(self) -> bool:
         """Whether the program could tell it from another constant with the same bytes."""
-        return self.usage.compared or self.usage.escapes_at is not None
+        return self.summary.compared or self.summary.escapes_at is not None
 
 
 def _leaves(op: Operation) -> Iterator[Attribute]:
@@ -105,7 +105,7 @@ class ConstantGlobals:
 
     def alignment(self, constant: ConstantGlobal) -> int:
         asked = stated_alignment(constant.op) or 1
-        return self.program.alignment_of(constant.type, constant.usage, asked)
+        return self.program.alignment_of(constant.type, constant.summary, asked)
 
     def readers(self, constant: ConstantGlobal) -> list[Function]:
         """The functions that name it, and those that it is passed or returned to."""
@@ -172,8 +172,8 @@ class ConstantGlobals:
         for constant in self.all:
             if any(origin.is_returned for _, origin in constant.origins):
                 constant.origins += nameless
-                constant.usage.alignment = self.program.sizes.layout.malloc_alignment
+                constant.summary.alignment = self.program.sizes.layout.malloc_alignment
                 # Whoever gets it may compare it with another.
-                constant.usage.compared = True
+                constant.summary.compared = True
             for _, origin in constant.origins:
-                constant.usage.include(origin.summary)
+                constant.summary.include(origin.summary)

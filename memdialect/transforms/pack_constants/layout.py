@@ -8,7 +8,7 @@ import numpy as np
 
 from memdialect import packing
 from memdialect.analysis.dependence.traffic import estimate_traffic
-from memdialect.analysis.pools import Pools, describe_space
+from memdialect.analysis.pools import Pools, access_cost, describe_space
 from memdialect.diagnostics import LimitExceeded, Note, PlanError
 from memdialect.dialect import space_name
 from memdialect.dialect.attributes import OFFSET, POOLS
@@ -22,7 +22,6 @@ from memdialect.transforms.pack_constants.initializers import Bytes, UnknownByte
 
 # A splat of a few characters can stand for more bytes than fit in memory.
 _MOST_BYTES = 1 << 30
-_BYTES_PER_ACCESS = 4
 
 
 @dataclass(eq=False)
@@ -57,13 +56,6 @@ class PackedPool:
         return image.tobytes()
 
 
-def _read_cost(pool: Pool) -> float | None:
-    if not pool.read_bandwidth and not pool.read_latency:
-        return None
-    transfer = 1 / pool.read_bandwidth if pool.read_bandwidth else 0
-    return transfer + pool.read_latency / _BYTES_PER_ACCESS
-
-
 class ConstantLayout:
     """Packs the constants into pools. One that cannot be packed gets an `obstacle` instead."""
 
@@ -71,9 +63,9 @@ class ConstantLayout:
         self._constants, self._pools = constants, pools
         self._program = constants.program
         self._read_only = [pool for pool in pools.by_name.values() if pool.read_only]
-        self._has_speeds = len(self._read_only) > 1 and all(map(_read_cost, self._read_only))
+        self._has_speeds = len(self._read_only) > 1 and all(map(access_cost, self._read_only))
         if self._has_speeds:
-            self._read_only.sort(key=lambda pool: _read_cost(pool) or 0)
+            self._read_only.sort(key=lambda pool: access_cost(pool) or 0)
         slots = [slot for constant in constants.all if (slot := self._slot(constant)) is not None]
         self.packed = self._place(_merge_equal(slots))
 

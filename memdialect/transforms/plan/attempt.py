@@ -37,8 +37,7 @@ class Attempt(PassManager):
     @cached_property
     def sizes(self) -> dict[str, float]:
         """By memory space, the most that any entry point needs."""
-        usage = PeakUsage(self.frames)
-        roots = [f for f in self.frames.all if f.is_function and not f.in_parent_arena]
+        usage, roots = PeakUsage(self.frames), self.frames.roots
         return {
             space: max(usage.planned(root, Memory(space)).size for root in roots)
             for space in usage.spaces

@@ -53,7 +53,7 @@ def describe(
     """The plan of a module. `imported` is what it allocated before any pass rewrote it."""
     program = frames.program
     attributes = program.module.attributes
-    storages = [storage for frame in frames.all for storage in frame.storages]
+    storages = frames.storages
     # People place storage by hand too.
     placed = ARENA in attributes or (bool(storages) and all(s.pool is not None for s in storages))
     global_arenas = GlobalArenas.of(frames)

@@ -1,12 +1,13 @@
 """The figures of each pool and space, and what is live at their peaks."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from memdialect.analysis.aliasing.origins import OriginKind
 from memdialect.analysis.call_graph import Function
 from memdialect.analysis.frames.allocations import UNBOUNDED, size_of, space_of
-from memdialect.analysis.frames.frames import Extent, Frame, Frames
+from memdialect.analysis.frames.frames import Extent, Frame, Frames, Nested
 from memdialect.analysis.frames.global_arenas import GlobalArenas
 from memdialect.analysis.frames.live_sets import LiveItem, LiveSet, Memory
 from memdialect.analysis.frames.peak_usage import PeakUsage, is_per_launch
@@ -52,7 +53,7 @@ class Totals:
         self._limits = limits
         self._names = names
         self._usage = PeakUsage(frames)
-        self._roots = [f for f in reversed(frames.all) if f.is_function and not f.in_parent_arena]
+        self._roots = frames.roots[::-1]
 
     def spaces(self) -> tuple[Space, ...]:
         spaces: list[Space] = []
@@ -92,7 +93,8 @@ class Totals:
                 # There is no heap or stack beside it, so `after` counts these.
                 before += self._unplanned_bytes(pool.space, functions)
                 before += self._usage.static(memory).size
-            for frame, copies in self._parallel_copies(pool.space).items():
+            parallel = self._frames.concurrent_copies(partial(self._parallel_copies, pool.space))
+            for frame, copies in parallel.items():
                 if copies > 1 and (each := self._tenant_bytes(frame, pool.name, functions)):
                     before += (copies - 1) * each
             own = [arena for arena in arenas if arena.pool == pool.name]
@@ -136,15 +138,10 @@ class Totals:
             return set(program.functions)
         return set(reachable([root.function], program.graph.callees))
 
-    def _parallel_copies(self, space: str) -> dict[Frame, float]:
-        """How many of each frame may exist at once. `after` counts them all, so `before` must."""
-        copies: dict[Frame, float] = {}
-        for frame in reversed(self._frames.all):
-            for nested in frame.nested:
-                count = 1 if is_per_launch(self._frames.program, nested, space) else nested.copies
-                total = copies.get(frame, 1) * (UNBOUNDED if count is None else max(count, 1))
-                copies[nested.frame] = max(copies.get(nested.frame, 1), total)
-        return copies
+    def _parallel_copies(self, space: str, nested: Nested) -> float:
+        """How many of a frame may exist at once. `after` counts them all, so `before` must."""
+        count = 1 if is_per_launch(self._frames.program, nested, space) else nested.copies
+        return UNBOUNDED if count is None else count
 
     def _tenant_bytes(self, frame: Frame, pool: str, functions: set[Function]) -> float:
         return sum(

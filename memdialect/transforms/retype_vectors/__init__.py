@@ -28,7 +28,6 @@ from memdialect.ir.load_store import LoadStore
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import constant_value, nested_ops, op_name
 from memdialect.ir.values import after_definition, defined_values, owning_op
-from memdialect.ir.values import look_through as look_through
 from memdialect.transforms.common.memref_ops import static_expand_shape
 from memdialect.transforms.common.pass_manager import ManagedPass, PassManager
 from memdialect.transforms.common.rewriting import derived_from, rewrite_each

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from memdialect.analysis.aliasing.aliases import may_point
 from memdialect.analysis.aliasing.origins import OpAccess, Origin
@@ -14,8 +14,8 @@ from memdialect.analysis.dependence.movable_storage import UnplacedStorage, excl
 from memdialect.analysis.dependence.views import Views
 from memdialect.analysis.program import Program
 from memdialect.dialect import BufferOp
-from memdialect.ir.memref import has_identity_layout, is_memref
-from memdialect.ir.ops import ancestor_in
+from memdialect.ir.memref import has_identity_layout
+from memdialect.ir.ops import ancestor_in, region_of
 from memdialect.transforms.split_lifetimes.webs import Web, find_webs
 
 
@@ -59,9 +59,7 @@ class Splitter:
         for op, access in uses[1:]:
             if access.writes and (not access.reads or (op in callee and overwrites(op, access))):
                 return True
-        region = origin.op.parent_region()
-        assert region is not None
-        first, last = uses[0][0], uses[-1][0]
+        region, first, last = region_of(origin.op), uses[0][0], uses[-1][0]
         return first is not last and ancestor_in(region, first) is ancestor_in(region, last)
 
     def _moving_webs(
@@ -74,7 +72,7 @@ class Splitter:
                 return True
             if concerns_transfers(self._program.table.of(op)) or access.value not in op.operands:
                 return True
-            return not self._is_view_of(access.value, origin.value)
+            return not self.views.is_view_of(access.value, origin.value)
 
         # Through a region's result or a block's argument, it may be used once its region has ended.
         is_nested = origin.op.parent is not function.body.first_block
@@ -84,12 +82,6 @@ class Splitter:
             return [web for web in webs if not web.is_anchored]
         staying = next((web for web in webs if not web.is_repeated), None)
         return [web for web in webs if web is not staying]
-
-    def _is_view_of(self, value: SSAValue | None, buffer: SSAValue) -> bool:
-        while value is not None and value is not buffer:
-            is_view = is_memref(value.type) or value.type.name == "unranked_memref"
-            value = self.views.source(value) if is_view else None
-        return value is buffer
 
 
 def _may_forward_pointer(op: Operation) -> bool:

@@ -126,9 +126,9 @@ class _GroupSelection:
             following = [*graph.users.get(root, ()), *targets.get(root, ())]
             return graph.numbering.mask(following), following
 
-        holders = unite_reachable(survivors, expand, {})
+        reached = unite_reachable(survivors, expand, {})
         for survivor in survivors:
-            needed = graph.numbering.members(liveness.needed_after(survivor.op) & holders[survivor])
+            needed = graph.numbering.members(liveness.needed_after(survivor.op) & reached[survivor])
             carriers = [
                 root
                 for root in needed

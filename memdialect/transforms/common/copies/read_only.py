@@ -88,21 +88,21 @@ class ReadOnlyCopies:
         if not can_substitute(aliases, target.value, value.type):
             return None
         if source.kind is OriginKind.BUFFER:
-            holder = self._lasting_storage(source, storage, copy, last)
-            if holder is None:
+            lasting = self._lasting_storage(source, storage, copy, last)
+            if lasting is None:
                 return None
             is_free = self._outlives(source, last) or self._views.whole(value) is source.value
-            owner, has = holder.alloc, holder.alignment
+            owner, has = lasting.alloc, lasting.alignment
         elif self._stays_outside(source, storage, copy, last):
             is_free = True
-            owner, has = self._global_of(source), 1
+            owner, has = program.global_of(aliases.function, source), 1
             if owner is not None:
                 has = stated_alignment(owner) or 1
                 owner = owner if self._is_constant(source) else None
         else:
             return None
-        summary, element = target.summary, program.sizes.element(value.type.element_type)
-        needed = max(summary.alignment, min(summary.vector_alignment, storage.alignment))
+        element = program.sizes.element(value.type.element_type)
+        needed = target.summary.needed_alignment(storage.alignment)
         if element is not None and needed <= element.alignment:
             return ReadOnlyCopy(copy, source, target, last, is_free, None)
         if self._views.whole(value) is not source.value or (needed > has and owner is None):
@@ -145,7 +145,7 @@ class ReadOnlyCopies:
         if program.execution.kernel_of(copy) or program.execution.is_run_by_each_thread(function):
             return False
         if self._is_constant(source):
-            declared = self._global_of(source)
+            declared = program.global_of(function, source)
             has_own_memory = any(pool.read_only for pool in program.pools.by_name.values())
             return not has_own_memory and declared is not None and POOLS not in declared.attributes
         if source.kind is OriginKind.ARGUMENT and not self._is_held_anyway(source, copy, last):
@@ -171,12 +171,8 @@ class ReadOnlyCopies:
             for value in passed
         )
 
-    def _global_of(self, origin: Origin) -> Operation | None:
-        name = origin.op.get_attr_or_prop("name") if origin.kind is OriginKind.GLOBAL else None
-        return self._program.graph.symbol(self._aliases.function, name)
-
     def _is_constant(self, origin: Origin) -> bool:
-        declared = self._global_of(origin)
+        declared = self._program.global_of(self._aliases.function, origin)
         names = ("constant", "initial_value")
         return declared is not None and all(declared.get_attr_or_prop(n) is not None for n in names)
 

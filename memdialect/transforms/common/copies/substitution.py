@@ -12,6 +12,7 @@ from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.dialect import BufferOp
 from memdialect.ir.memref import has_identity_layout, memref_type
 from memdialect.ir.ops import op_name
+from memdialect.ir.strided import STATIC, StridedMetadata
 from memdialect.ir.view_ops import view_op
 from memdialect.support.intervals import intersect
 
@@ -30,7 +31,9 @@ def can_substitute(aliases: Aliases, buffer: SSAValue, type_: MemRefType) -> boo
     """Whether all that uses `buffer`, directly or through subviews, is as valid with a `type_`."""
     pending = [(buffer, type_)]
     for value, new in pending:
-        for user in () if value.type == new else (use.operation for use in value.uses):
+        if value.type == new:
+            continue
+        for user in (use.operation for use in value.uses):
             if op_name(user) == "memref.subview":
                 if (sliced := _subview_type(user, new)) is None:
                     return False
@@ -65,20 +68,9 @@ def _subview_type(op: Operation, source: MemRefType) -> MemRefType | None:
     view, old = view_op(op), memref_type(op.results[0])
     is_strided = has_identity_layout(source) or isinstance(source.layout, StridedLayoutAttr)
     strides = source.get_strides() if is_strided else None
-    if view is None or view.kind != "slice" or strides is None:
+    if view is None or strides is None:
         return None
     offset = source.layout.get_offset() if isinstance(source.layout, StridedLayoutAttr) else 0
-    for start, stride in zip(view.offsets, strides, strict=True):
-        advance = _product(start, stride)
-        offset = None if offset is None or advance is None else offset + advance
-    kept = [_product(view.strides[d], strides[d]) for (d,) in view.groups]
-    return MemRefType(
-        old.element_type, old.shape, StridedLayoutAttr(kept, offset), old.memory_space
-    )
-
-
-def _product(number: int | SSAValue, stride: int | None) -> int | None:
-    """As MLIR infers types: an operand is dynamic even if it is a constant, but zero absorbs."""
-    if number == 0 or stride == 0:
-        return 0
-    return number * stride if isinstance(number, int) and stride is not None else None
+    part = STATIC.of_view(view, StridedMetadata(offset, (), strides), len(old.shape))
+    layout = part and StridedLayoutAttr(part.strides, part.offset)
+    return layout and MemRefType(old.element_type, old.shape, layout, old.memory_space)
