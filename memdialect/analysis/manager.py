@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from memdialect.analysis.call_graph import CallGraph
+from memdialect.analysis.pools import Pools
 from memdialect.analysis.program import Program
 from memdialect.targets import Target, load_target
 
@@ -74,8 +75,12 @@ class AnalysisManager:
     def invalidate(self, preserved: Preserved = Preserved.NOTHING) -> None:
         """Drop what a change to the IR has made stale."""
         if preserved is Preserved.NOTHING:
-            self._program = self._graph = None
-        elif preserved is Preserved.CALL_GRAPH:
+            self._graph = None
+        if preserved is Preserved.ALL or self._program is None:
+            return
+        # They refer back to the program, which would otherwise wait for the garbage collector.
+        self._program.forget_derived()
+        if preserved is Preserved.LIVENESS:
+            self._program.pools = Pools(self.module, self.target)
+        else:
             self._program = None
-        elif preserved is Preserved.LIVENESS and self._program is not None:
-            self._program.forget_derived()

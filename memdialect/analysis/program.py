@@ -1,5 +1,6 @@
 """The analyses of one module. They describe the IR as it was when they were first asked for."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from functools import cached_property
 from itertools import product
@@ -99,7 +100,6 @@ class Program:
         """Drop what may depend on the attributes or the order of ops."""
         self._derived.clear()
         self.dominance = Dominance()
-        self.pools = Pools(self.module, self.target)
 
     @cached_property
     def functions(self) -> list[Function]:
@@ -129,14 +129,9 @@ class Program:
 
     @cached_property
     def alias_context(self) -> AliasContext:
+        summaries = defaultdict[Function, FunctionSummary](FunctionSummary)
         return AliasContext(
-            self.externals,
-            self.cores,
-            self.table,
-            self.sizes,
-            self.graph,
-            self._summary,
-            self._ignored,
+            self.externals, self.cores, self.table, self.sizes, self.graph, summaries, self._ignored
         )
 
     @property
@@ -177,14 +172,11 @@ class Program:
     def reanalyze(self, function: Function) -> FunctionMemory:
         """Look again at a function that has been rewritten. Its calls must be the same ops."""
         if function in self._memory:
-            self._derived.clear()
-            self.dominance = Dominance()
+            self.forget_derived()
+        aliases = Aliases(function, self.alias_context)
+        self.alias_context.summaries[function] = aliases.summary
         self._memory[function] = FunctionMemory(
-            Aliases(function, self.alias_context),
-            self.table,
-            self.graph,
-            self.execution,
-            self.new_barriers,
+            aliases, self.table, self.graph, self.execution, self.new_barriers
         )
         return self._memory[function]
 
@@ -316,16 +308,12 @@ class Program:
         bits = self.ranges.index_bits
         return Ranges(self.table, self.graph, self.symbolic, bits, uses_declarations=False)
 
-    def _summary(self, function: Function) -> FunctionSummary:
-        memory = self._memory.get(function)
-        return FunctionSummary() if memory is None else memory.aliases.summary
-
     def _analyze_together(self, component: list[Function]) -> None:
         """Functions that call each other start from doing nothing, and repeat until stable."""
         changed = True
         while changed:
             changed = False
             for function in component:
-                before = self._summary(function).facts()
-                after = self.reanalyze(function).aliases.summary.facts()
-                changed |= function.is_recursive and before != after
+                before = self.alias_context.summaries[function]
+                after = self.reanalyze(function).aliases.summary
+                changed |= function.is_recursive and before.facts() != after.facts()

@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 
 from memdialect.cli.driver import Driver, InternalError, Settings
 from memdialect.cli.flags import UsageError, format_help, format_version, parse_flags
@@ -43,7 +42,7 @@ def _transform(flags: argparse.Namespace) -> int:
             status = _fail(error.message, _USAGE)
             sys.stderr.write(excerpt(pipeline.replace("\n", " "), error.offset))
             return status
-    settings = Settings(**{each.name: getattr(flags, each.name) for each in fields(Settings)})
+    settings = Settings(**{name: getattr(flags, name) for name in Settings._fields})
     name = "<stdin>" if flags.input == "-" else flags.input
     data = read_input(None if flags.input == "-" else flags.input, name)
     driver = Driver(steps, settings, name, data)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -28,8 +28,7 @@ from memdialect.transforms.common.pass_manager import PassManager
 SPLIT_MARKER = "// -----"
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     """The flags that steer a run."""
 
     split_marker: str = ""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from memdialect.cli.messages import Diagnostic
 from memdialect.diagnostics import SourcePosition
@@ -14,8 +14,7 @@ _EXPECTATION = re.compile(
 _MENTION = re.compile(r"expected-(?:error|note|remark|warning)(?:-re)? *(?:@|\{\{)")
 
 
-@dataclass(frozen=True)
-class _Expectation:
+class _Expectation(NamedTuple):
     written_at: SourcePosition
     severity: str
     text: str

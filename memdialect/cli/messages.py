@@ -5,8 +5,7 @@ import re
 from array import array
 from codecs import BOM_UTF8
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from xdsl.ir import Operation
 
@@ -22,8 +21,7 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 Severity = Literal["error", "remark", "note"]
 
 
-@dataclass(frozen=True)
-class Diagnostic:
+class Diagnostic(NamedTuple):
     """One error, remark or note, with its source position resolved."""
 
     severity: Severity

@@ -3,10 +3,9 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import groupby
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, cast, get_args, get_origin, get_type_hints
 
 from xdsl.passes import ModulePass
 from xdsl.transforms import get_all_passes as get_xdsl_passes
@@ -39,8 +38,7 @@ class PipelineError(Exception):
         self.offset = offset
 
 
-@dataclass(frozen=True)
-class PipelineStep:
+class PipelineStep(NamedTuple):
     """A pass, and the names of the ops that lead from the outermost module to where it runs."""
 
     module_pass: ModulePass
@@ -99,8 +97,7 @@ def option_fields(pass_type: type[ModulePass]) -> dict[str, dataclasses.Field[An
     }
 
 
-@dataclass(frozen=True)
-class OptionType:
+class OptionType(NamedTuple):
     """What an option accepts, read from its annotation."""
 
     kinds: tuple[Any, ...]

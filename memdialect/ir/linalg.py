@@ -1,8 +1,7 @@
 """The loops of linalg's structured ops: one table for every named op."""
 
-from dataclasses import dataclass
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import AffineMapAttr, MemRefType
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -26,8 +25,7 @@ MEMOIZED_MAPS = "linalg.memoized_indexing_maps"
 _FACTORS = ("strides", "dilations")
 
 
-@dataclass(frozen=True)
-class NamedOp:
+class NamedOp(NamedTuple):
     """The definition of one of linalg's named ops, such as `linalg.matvec`."""
 
     body: str

@@ -1,7 +1,7 @@
 """The induction variables of loops, in one form for scf and affine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import AffineMapAttr
 from xdsl.ir import Operation, SSAValue
@@ -12,8 +12,7 @@ from memdialect.ir.attributes import integer, integers
 from memdialect.ir.ops import constant_value, mixed, op_name, operand_groups, parent_of
 
 
-@dataclass(frozen=True)
-class Induction:
+class Induction(NamedTuple):
     """An induction variable. It runs from the greatest of `lower` to below the least of `upper`."""
 
     variable: SSAValue

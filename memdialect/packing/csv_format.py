@@ -2,11 +2,9 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from itertools import islice, pairwise
 
 from memdialect.packing.model import Buffer, InvalidProblem, Layout, Window
@@ -143,6 +141,8 @@ def _unguard(cell: str) -> str:
 
 def _decode(data: bytes) -> str:
     """UTF-8 or UTF-16. Other bytes, as in an id in a legacy code page, are kept as surrogates."""
+    import json
+
     try:
         return data.decode(json.detect_encoding(data), "surrogateescape")
     except UnicodeDecodeError as error:
@@ -238,6 +238,8 @@ class _Header:
                 return int(text.replace(grouped[1], ""))
             raise ValueError(f"{column} {cell!r} is ambiguous; write it without a separator")
         if _SCIENTIFIC.fullmatch(text):
+            from decimal import Decimal
+
             exact = Decimal(text.replace(",", "."))
             if exact == int(exact):
                 # A spreadsheet shows 1048576 as 1.05E+06, and a smaller size would overlap.

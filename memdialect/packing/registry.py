@@ -1,7 +1,8 @@
 """Algorithms by name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from memdialect.packing import auto, greedy
 from memdialect.packing.budget import Budget
@@ -12,8 +13,7 @@ Algorithm = Callable[[Sequence[Buffer], Pool], Mapping[str, int]]
 """Takes the buffers of one pool, none of size zero, and returns an offset for each name."""
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """An algorithm, as the planner calls it."""
 
     improve: Callable[[Incumbent, Budget], None]

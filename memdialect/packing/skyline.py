@@ -2,9 +2,9 @@
 
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Sequence
-from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import accumulate
+from typing import NamedTuple
 
 from memdialect.packing.arena import PackingArena
 from memdialect.packing.budget import Budget
@@ -22,8 +22,7 @@ _SETBACKS_BEFORE_LOOKING_AHEAD = 4
 _TOP, _PIN, _RETRY = range(3)
 
 
-@dataclass(frozen=True)
-class WaitPolicy:
+class WaitPolicy(NamedTuple):
     """The costs by which a sweep leaves a free stretch empty, because it is about to widen."""
 
     weights: Sequence[float]

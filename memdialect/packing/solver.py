@@ -1,7 +1,7 @@
 """Runs an algorithm on one pool's buffers, and decides how much work it gets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from memdialect.packing.arena import PackingArena
 from memdialect.packing.budget import Budget
@@ -25,8 +25,7 @@ def cannot_fit(best: Incumbent) -> bool:
     return capacity is not None and best.floor > capacity
 
 
-@dataclass(frozen=True)
-class Solver:
+class Solver(NamedTuple):
     """An algorithm and the options of one call to `pack`."""
 
     method: Method

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects import func
 from xdsl.dialects.builtin import FunctionType, UnregisteredOp
-from xdsl.dialects.gpu import BarrierOp
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.exceptions import VerifyException
@@ -44,6 +43,8 @@ class InsertBarriersPass(ManagedPass):
 
 def _barrier(ctx: Context, name: str | None, place: Operation) -> Operation:
     if name is None:
+        from xdsl.dialects.gpu import BarrierOp
+
         return BarrierOp()
     if name.startswith("@"):
         _declare(name[1:], place)

@@ -8,7 +8,6 @@ from memdialect.analysis.control_flow import concurrent_region, scope_region
 from memdialect.analysis.dependence.footprints import Footprints
 from memdialect.analysis.dependence.inplace import NotInPlace, prove_overwrite
 from memdialect.analysis.dependence.loop_carried import lifetime_block
-from memdialect.analysis.dependence.shifts import safe_shifts
 from memdialect.analysis.dependence.unfinished_transfers import transfer_past_end
 from memdialect.analysis.liveness.function_memory import FunctionMemory
 from memdialect.analysis.program import Program
@@ -134,6 +133,8 @@ def _check_shifts(
     program: Program, memory: FunctionMemory, result: Origin, claimed: Shifts
 ) -> None:
     """Check that no byte is in use by a result and its source at once, at any shift it allows."""
+    from memdialect.analysis.dependence.shifts import safe_shifts
+
     (source,) = memory.aliases.origins(result.op.operands[-1])
     if not intersect(*map(memory.liveness.lifetime, (source, result))):
         return

@@ -1,6 +1,8 @@
 """`mem-plan` is the pipeline that it prints."""
 
+import gc
 import re
+import weakref
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,9 @@ import pytest
 from memdialect.analysis.liveness.liveness import Liveness
 from memdialect.cli.opt import main
 from memdialect.cli.pipeline import option_fields
+from memdialect.syntax import create_context, parse_module
 from memdialect.transforms.assign_addresses import AssignAddressesPass
+from memdialect.transforms.common.pass_manager import PassManager
 from memdialect.transforms.plan import STAGES, PlanPass
 from tests.planning.shorthand import program
 
@@ -162,6 +166,28 @@ def test_passes_that_change_nothing_share_one_analysis(opt, monkeypatch):
     made.clear()
     opt(imported, "mem-verify-limits,mem-insert-barriers,mem-report{report=plan.txt}")
     assert len(made) == 1
+
+
+@pytest.mark.parametrize("text", [ATTENTION, MIXED], ids=["attention", "calls"])
+def test_invalidated_analyses_do_not_wait_for_the_garbage_collector(monkeypatch, text):
+    made, create = [], Liveness.__init__
+
+    def record(self, *args):
+        create(self, *args)
+        made.append(weakref.ref(self))
+
+    monkeypatch.setattr(Liveness, "__init__", record)
+    ctx = create_context()
+    module = parse_module(ctx, text)
+    gc.disable()
+    try:
+        manager = PassManager(ctx, module)
+        manager.run([PlanPass()])
+        manager.analyses.invalidate()
+        assert made
+        assert not any(each() for each in made)
+    finally:
+        gc.enable()
 
 
 def test_a_failed_plan_writes_its_report_and_no_constants(opt):

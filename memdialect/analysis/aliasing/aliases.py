@@ -1,7 +1,6 @@
 """Which memory each value of a function may point into, and what each op does with it."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import chain
 
@@ -437,7 +436,7 @@ class Aliases(AliasFacts):
             self._apply(op, context.externals.behaviour(external, len(op.operands)), is_unseen=True)
             self._align(promised_alignments(external.op, "arg_attrs", op.operands))
         elif (callee := context.graph.callee.get(op)) is not None:
-            self._apply_summary(op, context.summary(callee))
+            self._apply_summary(op, context.summaries[callee])
         else:
             behaviour, aligned = behaviour_of_indirect_call(context, op)
             self.uses += ((value, aligned) for value in op.operands)
@@ -450,7 +449,7 @@ class Aliases(AliasFacts):
         for index, summary in callee.arguments.items():
             value = op.operands[index]
             if value in self._alias_roots:
-                self._use(op, value, replace(summary, freed_by=None))
+                self._use(op, value, summary.without_free())
                 if summary.freed_by is not None:
                     self._free(op, value)
         returned = self._returned_origins(op, callee)
@@ -476,7 +475,7 @@ class Aliases(AliasFacts):
             origin = self._new_origin(OriginKind.RETURNED, op.results[indices[0]], op)
             origin.fresh = tuple(fresh)
             for allocation in fresh:
-                origin.summary.include(replace(allocation.summary, freed_by=None))
+                origin.summary.include(allocation.summary.without_free())
             origins |= dict.fromkeys(indices, origin)
         return origins
 

@@ -94,6 +94,13 @@ class AccessSummary:
         """An op after which the memory may be accessed without being named."""
         return self.escapes_at or self.kept_by or self.shared_at
 
+    def without_free(self) -> AccessSummary:
+        """A copy for a caller, which sees the call itself as the op that frees."""
+        copy = AccessSummary()
+        copy.include(self)
+        copy.freed_by = None
+        return copy
+
     def needed_alignment(self, available: int) -> int:
         """What its accesses need, where vectors may rely on the `available` one and on no more."""
         return max(self.alignment, min(self.vector_alignment, available))
@@ -184,8 +191,7 @@ class Access(NamedTuple):
 OpAccess: TypeAlias = tuple[Operation, Access]
 
 
-@dataclass(frozen=True)
-class Returned:
+class Returned(NamedTuple):
     """What one result of a function may alias: arguments, new allocations, or other memory."""
 
     arguments: tuple[int, ...] = ()

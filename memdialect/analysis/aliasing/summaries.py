@@ -1,7 +1,8 @@
 """What a call does to memory, as its caller sees it."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -23,8 +24,7 @@ from memdialect.ir.ops import op_name
 from memdialect.targets.behaviour import ALL, Behaviour
 
 
-@dataclass(frozen=True)
-class AliasContext:
+class AliasContext(NamedTuple):
     """What the analysis of one function needs from the rest of the program."""
 
     externals: Externals
@@ -32,7 +32,8 @@ class AliasContext:
     table: OpTable
     sizes: Sizes
     graph: CallGraph
-    summary: Callable[[Function], FunctionSummary]
+    summaries: dict[Function, FunctionSummary]
+    """A function that has not been scanned yet does nothing."""
     ignored: Container[Operation]
 
 
@@ -52,7 +53,7 @@ def behaviour_of_indirect_call(
             if declared.keeps or declared.escapes:
                 worst.escapes_at = op
         else:
-            for argument in context.summary(function).arguments.values():
+            for argument in context.summaries[function].arguments.values():
                 worst.include(argument)
     base = BORROWS if is_indirect and is_own_function(op) else context.table.of(op)
     if op_name(op) == LAUNCH_FUNC and not context.graph.may_run[op]:

@@ -1,10 +1,9 @@
 """Which threads run an op: its kernel, with the sizes of its launch, and its team."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -33,8 +32,7 @@ Extents: TypeAlias = tuple[LaunchExtent, ...]
 """Along x, y and z."""
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(NamedTuple):
     """Code that the threads of a block run together."""
 
     op: Operation

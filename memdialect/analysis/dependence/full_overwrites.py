@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import TypeAlias
@@ -19,7 +19,7 @@ from memdialect.analysis.program import Program
 from memdialect.ir.cfg import always_reaches
 from memdialect.ir.memref import is_memref
 from memdialect.ir.ops import block_of, enclosing_ops, parent_of, region_of
-from memdialect.support.memo import Memo
+from memdialect.support.graphs import post_order
 from memdialect.targets.behaviour import Control, pick
 
 
@@ -71,7 +71,7 @@ class Overwrites:
         self._views = footprints.views
         self._coverage = Coverage(footprints)
         self._dominance = program.dominance
-        self._overwritten_arguments = Memo(self._derive_overwritten, lambda _: set[int]())
+        self._overwritten: dict[Function, set[int]] = {}
 
     def is_first(self, memory: FunctionMemory, origin: Origin) -> bool:
         if origin.summary.captured_by is not None or not origin.summary.written:
@@ -188,13 +188,19 @@ class Overwrites:
             and access.value in pick(operands, behaviour.overwrites)
         )
 
-    def _derive_overwritten(self, function: Function) -> Generator[Function, set[int], set[int]]:
+    def _overwritten_arguments(self, function: Function) -> set[int]:
         """The positions of the arguments that a function overwrites before it reads them."""
+        known, callees = self._overwritten, self._program.graph.callees
+        if function not in known:
+            # With callees first, a long chain of calls needs no deep recursion.
+            for each in post_order(function, lambda f: () if f in known else callees(f)):
+                if each not in known:
+                    known[each] = self._find_overwritten(each)
+        return known[function]
+
+    def _find_overwritten(self, function: Function) -> set[int]:
         if function.is_recursive or function.is_external:
             return set()
-        # Once its callees are memoised, a long chain of calls needs no deep recursion.
-        for callee in self._program.graph.callees(function):
-            _ = yield callee
         memory = self._program.memory(function)
         memrefs = (argument for argument in function.arguments if is_memref(argument.type))
         return {a.index for a in memrefs if self.is_first(memory, memory.aliases.origins(a)[0])}

@@ -1,8 +1,7 @@
 """The conditions under which a region runs."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, Region, SSAValue
 
@@ -20,8 +19,7 @@ MAX_RECOMPUTED = 64
 """Past this many ops, a size is not worth computing a second time."""
 
 
-@dataclass(frozen=True)
-class BranchGuard:
+class BranchGuard(NamedTuple):
     """The branch runs if `condition` is `value`."""
 
     condition: Polynomial
@@ -32,8 +30,7 @@ class BranchGuard:
         return (self.condition,)
 
 
-@dataclass(frozen=True)
-class LoopGuard:
+class LoopGuard(NamedTuple):
     """The loop runs if `lower` is less than `upper`."""
 
     lower: Polynomial

@@ -1,6 +1,6 @@
 """The block that a buffer's lifetime is confined to, and the slots it needs if loops carry it."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, Region
 
@@ -15,8 +15,7 @@ from memdialect.support.graphs import strongly_connected_components
 from memdialect.targets import Control
 
 
-@dataclass(frozen=True)
-class MultiBuffering:
+class MultiBuffering(NamedTuple):
     """How to rotate the allocations of a loop-carried origin through a fixed number of slots."""
 
     carriers: list[Phi]

@@ -1,8 +1,8 @@
 """The loop nest that an op stands for, whether it is a linalg op, a copy or described by a host."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import DYNAMIC_INDEX
@@ -25,8 +25,7 @@ _WITH_WRITTEN_BODY = ("linalg.generic", "linalg.map", "linalg.reduce")
 """The body of any other op follows from its name, so a slice's offset cannot be added in it."""
 
 
-@dataclass(frozen=True)
-class StructuredOp:
+class StructuredOp(NamedTuple):
     """
     An op as a perfect loop nest. At each point of its loops it reads one element of each operand
     in `reads`, and then writes one of each in `writes`.

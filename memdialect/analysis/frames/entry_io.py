@@ -1,6 +1,6 @@
 """Where the caller of an entry point finds its inputs and outputs."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -11,8 +11,7 @@ from memdialect.diagnostics import PlanError
 from memdialect.dialect import InputsOp, OutputsOp
 
 
-@dataclass(frozen=True)
-class EntryBuffer:
+class EntryBuffer(NamedTuple):
     """An input or an output of an entry point, and its place in an arena."""
 
     name: str

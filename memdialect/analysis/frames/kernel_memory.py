@@ -1,6 +1,6 @@
 """The shared memory of each kernel: how much of it is static, and how much a launch asks for."""
 
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -20,8 +20,7 @@ _DYNAMIC_SHARED = "gpu.dynamic_shared_memory"
 _LEAST_DYNAMIC_ALIGNMENT = 16
 
 
-@dataclass(frozen=True)
-class KernelMemory:
+class KernelMemory(NamedTuple):
     """The bytes of shared memory that one block of a kernel takes."""
 
     frame: Frame
@@ -76,7 +75,7 @@ def kernel_memories(frames: Frames, usage: PeakUsage) -> list[KernelMemory]:
     for each in found:
         module = _module_of(each)
         alignments[module] = max(alignments.get(module, 1), each.alignment)
-    return [replace(m, static=_rounded(m.static, alignments[_module_of(m)])) for m in found]
+    return [m._replace(static=_rounded(m.static, alignments[_module_of(m)])) for m in found]
 
 
 def _module_of(memory: KernelMemory) -> Operation | None:

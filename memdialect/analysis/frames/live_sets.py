@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from heapq import nlargest
 from typing import NamedTuple
 
@@ -23,8 +22,7 @@ class Memory(NamedTuple):
     pool: str | None = None
 
 
-@dataclass(frozen=True)
-class LiveItem:
+class LiveItem(NamedTuple):
     """Something that takes bytes for part of a frame's time."""
 
     op: Operation
@@ -39,8 +37,7 @@ class LiveItem:
     """A buffer that it may overlap. Its size leaves out the bytes that the two can share."""
 
 
-@dataclass(frozen=True)
-class LiveSet:
+class LiveSet(NamedTuple):
     """The items that are live at one step, and their total size with padding."""
 
     size: float = 0
@@ -101,7 +98,7 @@ def peaks_by_phase(
     for item in items:
         for phase in (each for run in phases.of(item.lifetime) for each in range(*run)):
             in_phase[phase].append(
-                replace(item, lifetime=intersect(item.lifetime, (steps[phase],)))
+                item._replace(lifetime=intersect(item.lifetime, (steps[phase],)))
             )
     by_size: dict[float, tuple[LiveSet, list[Interval]]] = {}
     for phase, own in enumerate(in_phase):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from heapq import nlargest
 
@@ -68,10 +67,10 @@ def _less_shared(item: LiveItem, overlap: StorageOverlap | None) -> Iterator[Liv
     if overlap is None or overlap.source.candidates[0] is not overlap.result.candidates[0]:
         yield item
         return
-    yield replace(item, lifetime=without(item.lifetime, overlap.lifetime))
+    yield item._replace(lifetime=without(item.lifetime, overlap.lifetime))
     size = item.size - overlap.most_shared
-    yield replace(
-        item, size=size, lifetime=overlap.lifetime, alignment=1, overwritten=overlap.overwritten
+    yield item._replace(
+        size=size, lifetime=overlap.lifetime, alignment=1, overwritten=overlap.overwritten
     )
 
 

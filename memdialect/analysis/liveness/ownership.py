@@ -81,13 +81,6 @@ class Ownership:
         # Equal addresses trace one of these to another, and both are then the same allocation.
         return self._phi_graph.as_origins(owned.mask | self._aliases.origin_set(value).mask & given)
 
-    def origins(self, value: SSAValue) -> BitSet[Origin]:
-        """
-        The origins of `value`, less those that a flag rules out. To return a buffer, the pipeline
-        yields it if a flag says that it is owned, and else a clone.
-        """
-        return self._owned(value, [None])
-
     def is_fresh(self, value: SSAValue, flag: SSAValue | None = None) -> bool:
         """Whether this function or a callee has allocated `value`, always or if `flag` holds."""
         return all(origin.kind in FRESH_KINDS for origin in self._owned(value, [flag]))

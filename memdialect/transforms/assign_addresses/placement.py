@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from memdialect import packing
 from memdialect.analysis.aliasing.origins import Origin
@@ -21,8 +22,7 @@ from memdialect.transforms.assign_addresses.headroom import Headroom
 _MAX_ROUNDS = 8
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(NamedTuple):
     """A buffer of the packing problem: a storage, or what a nested frame takes of one pool."""
 
     owner: Storage | Nested

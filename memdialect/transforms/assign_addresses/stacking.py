@@ -7,7 +7,7 @@ proportions.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from memdialect.analysis.frames.dynamic_sizes import nominal_size
 from memdialect.analysis.program import Program
@@ -17,8 +17,7 @@ from memdialect.support.bitsets import union
 from memdialect.support.intervals import Lifetime, conflicting_pairs
 
 
-@dataclass(frozen=True)
-class Stacked:
+class Stacked(NamedTuple):
     """The place of a storage: at or above the offset `floor`, and above the storage in `above`."""
 
     storage: AllocOp

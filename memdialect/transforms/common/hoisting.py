@@ -1,8 +1,7 @@
 """How early a dynamic size can be computed, and what must guard it there."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -16,8 +15,7 @@ from memdialect.ir.ops import block_of, enclosing_ops, nested_ops, op_name, pare
 from memdialect.transforms.common.early_exits import EarlyExits
 
 
-@dataclass(frozen=True)
-class HoistPoint:
+class HoistPoint(NamedTuple):
     """Where to compute a size: after an op of `block`, or else at its start."""
 
     block: Block

@@ -28,7 +28,7 @@ from memdialect.ir.attributes import argument_attributes, elements, integer
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import nested_ops, op_name
 from memdialect.ir.values import defined_values
-from memdialect.transforms.common.bounds import CheckToTrap, check_at_most, check_shape
+from memdialect.transforms.common.bounds import check_at_most, check_shape
 from memdialect.transforms.common.builder import StorageBuilder
 from memdialect.transforms.common.copy_loops import CopyToLoops
 from memdialect.transforms.common.llvm_attributes import (
@@ -103,6 +103,8 @@ class ConvertMemToMemrefPass(ArenaPass):
 
             device_arenas.lower_device_arenas(program)
         if program.target.kind == "rocm":
+            from memdialect.transforms.convert_mem_to_memref.traps import CheckToTrap
+
             rewrite_each(nested_ops(program.module), CheckToTrap())
         pass_pointers_to_slices(program)
         read_constants_at_base(frames)

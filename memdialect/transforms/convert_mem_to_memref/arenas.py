@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from xdsl.dialects import cf, memref
+from xdsl.dialects import memref
 from xdsl.dialects.builtin import (
     IntegerAttr,
     MemRefType,
@@ -74,6 +74,8 @@ def _exits(region: Region) -> list[InsertPoint]:
 
 def _on_edge(branch: Operation, number: int) -> InsertPoint:
     """A point on one CFG edge, which is split if it is critical."""
+    from xdsl.dialects import cf
+
     target = branch.successors[number]
     if target.has_one_use():
         return InsertPoint.at_start(target)

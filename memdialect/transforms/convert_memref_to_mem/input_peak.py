@@ -28,14 +28,17 @@ class InputPeak(NamedTuple):
     peak: Counter[str]
     total: Counter[str]
     """The sum of all allocations, which no layout of them exceeds."""
+    early_peak: Counter[str] | None
+    """If the function frees an argument, the peak until then."""
 
 
 def input_peaks(program: Program, scale: int) -> dict[Function, InputPeak]:
     """For the functions that have an arena of their own."""
-    walks: dict[Function, _Walk] = {}
+    peaks: dict[Function, InputPeak] = {}
     for function in program.functions:
-        walks[function] = _Walk(program, function, scale, walks)
-    return {f: InputPeak(walk.peak, walk.total) for f, walk in walks.items() if not f.is_internal}
+        walk = _Walk(program, function, scale, peaks)
+        peaks[function] = InputPeak(walk.peak, walk.total, walk.early_peak)
+    return {function: each for function, each in peaks.items() if not function.is_internal}
 
 
 class _Walk:
@@ -45,11 +48,14 @@ class _Walk:
     """
 
     def __init__(
-        self, program: Program, function: Function, scale: int, callees: Mapping[Function, "_Walk"]
+        self,
+        program: Program,
+        function: Function,
+        scale: int,
+        callees: Mapping[Function, InputPeak],
     ) -> None:
         self.peak, self.total = Counter[str](), Counter[str]()
         self.early_peak: Counter[str] | None = None
-        """If it frees an argument, the peak until then."""
         self._program, self._scale, self._callees = program, scale, callees
         self._aliases = program.memory(function).aliases
         self._arguments = self._aliases.mask_of(OriginKind.ARGUMENT)
@@ -175,7 +181,7 @@ def record_input_peaks(program: Program) -> Peaks:
     for name, scale in zip(INPUT_PEAKS, SCALES[:1] if is_static else SCALES, strict=False):
         found = input_peaks(program, scale)
         peaks[scale] = {function.name: each.peak for function, each in found.items()}
-        for function, (peak, total) in found.items():
+        for function, (peak, total, _) in found.items():
             if lower := {space: size for space, size in peak.items() if size < total[space]}:
                 set_bytes_by_space(function.op, name, lower)
     return peaks

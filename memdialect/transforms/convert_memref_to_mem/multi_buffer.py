@@ -1,6 +1,7 @@
 """Multi-buffering: a loop-carried allocation becomes a fixed number of slots."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import UnregisteredOp
@@ -30,8 +31,7 @@ from memdialect.transforms.convert_memref_to_mem.slots import (
 )
 
 
-@dataclass(frozen=True)
-class _Slots:
+class _Slots(NamedTuple):
     multi_buffering: MultiBuffering
     size: Polynomial
     guards: tuple[Guard, ...]

@@ -1,5 +1,7 @@
 """Puts a few upstream ops in the one form that the import deals with."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects import memref
 from xdsl.dialects.bufferization import CloneOp
 from xdsl.dialects.builtin import DYNAMIC_INDEX, i1
@@ -13,7 +15,15 @@ from memdialect.ir.ops import constant_value, is_function, op_name
 from memdialect.ir.values import look_through
 from memdialect.ir.view_ops import dynamic_shape
 from memdialect.transforms.common.builder import StorageBuilder
+from memdialect.transforms.common.rewriting import rewrite_each
 from memdialect.transforms.convert_memref_to_mem.layouts import allocatable_type
+
+
+def normalize(ops: Sequence[Operation]) -> bool:
+    # Extents go first, so that those of what was a clone stay as they are.
+    patterns = (FoldExtent(), DropEmptyDealloc(), ExpandClone())
+    changes = [rewrite_each(ops, pattern) for pattern in patterns]
+    return any(changes)
 
 
 class FoldExtent(RewritePattern):

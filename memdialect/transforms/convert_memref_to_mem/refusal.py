@@ -1,14 +1,13 @@
 """The reason for which an allocation is not planned."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
 from memdialect.analysis.call_graph import Function
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     """Why an allocation cannot be planned."""
 
     reason: str

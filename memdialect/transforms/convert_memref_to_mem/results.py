@@ -1,7 +1,6 @@
 """Moves the storage of a returned buffer from an internal function to its callers."""
 
-from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import IntegerAttr, i8, i64
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -21,8 +20,7 @@ from memdialect.transforms.common.rewriting import copy_name
 from memdialect.transforms.common.signatures import append_operands, insert_parameter
 
 
-@dataclass(frozen=True)
-class OutParameter:
+class OutParameter(NamedTuple):
     """What each caller has to allocate."""
 
     length: Polynomial

@@ -1,13 +1,14 @@
 """Finds the new buffers that can be replaced by an operand at its last use, even a phi."""
 
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX
 from xdsl.ir import Operation, SSAValue
 
+from memdialect.analysis.aliasing.aliases import Aliases
 from memdialect.analysis.aliasing.origins import AliasRoot, Origin, Phi
 from memdialect.analysis.dependence.footprints import Footprints
 from memdialect.analysis.dependence.indexing import is_copy
@@ -60,7 +61,7 @@ class CoalescingCandidates:
         self._aliases = memory.aliases
         self._graph = memory.aliases.phi_graph
         self._dominance = program.dominance
-        self._has_inner_phis = cache(self._accesses_inner_phis)
+        self._has_inner_phis = cache(partial(_accesses_inner_phis, memory.aliases))
         self._alike: list[tuple[UnplacedStorage, int]] = []
 
     def of_copies(self) -> list[Coalescing]:
@@ -132,10 +133,6 @@ class CoalescingCandidates:
             self._footprints, self.memory, op, source.value, target.value, sides
         )
 
-    def _accesses_inner_phis(self, op: Operation) -> bool:
-        phis = (root for root in self._aliases.accesses_by_root(op) if isinstance(root, Phi))
-        return any(op.is_ancestor(phi.value.owner) for phi in phis)
-
     def _root_of(self, value: SSAValue | None) -> AliasRoot | None:
         """The origin or phi that `value` itself is, and not a view of."""
         roots = () if value is None else self._aliases.alias_roots(value)
@@ -203,7 +200,7 @@ class CoalescingCandidates:
     @cached_property
     def _partial_phis(self) -> int:
         """The mask of the phis that may be less than a whole buffer in the identity layout."""
-        partial: list[AliasRoot] = []
+        parts: list[AliasRoot] = []
         users: dict[AliasRoot, list[AliasRoot]] = {}
         for phi in self._aliases.phis.values():
             for value in phi.sources:
@@ -211,8 +208,8 @@ class CoalescingCandidates:
                 if isinstance(root, Phi):
                     users.setdefault(root, []).append(phi)
                 elif root is None or not has_identity_layout(memref_type(root.value)):
-                    partial.append(phi)
-        return self._graph.numbering.mask(reachable(partial, lambda phi: users.get(phi, ())))
+                    parts.append(phi)
+        return self._graph.numbering.mask(reachable(parts, lambda phi: users.get(phi, ())))
 
     def _starts_at(self, target: Origin, op: Operation) -> bool:
         """Whether `op` is the first use of each allocation of `target`, on every path."""
@@ -225,3 +222,8 @@ class CoalescingCandidates:
             op.is_ancestor(user) or self._dominance.precedes(op, user)
             for user in self.views.users(target.value)
         )
+
+
+def _accesses_inner_phis(aliases: Aliases, op: Operation) -> bool:
+    phis = (root for root in aliases.accesses_by_root(op) if isinstance(root, Phi))
+    return any(op.is_ancestor(phi.value.owner) for phi in phis)
