@@ -242,6 +242,11 @@ class Program:
         name = origin.op.get_attr_or_prop("name") if origin.kind is OriginKind.GLOBAL else None
         return self.graph.symbol(function, name)
 
+    def is_constant(self, function: Function, origin: Origin) -> bool:
+        """Whether an origin of `function` is a constant global."""
+        declared = self.global_of(function, origin)
+        return declared is not None and declared.get_attr_or_prop("constant") is not None
+
     def bytes_of(self, memref: SSAValue) -> Polynomial | None:
         """The exact size of an allocation, or None if its type has no known size."""
         type_ = memref_type(memref)

@@ -1,7 +1,7 @@
 """Allocates and fills the shared constants, once it is known how large each must be."""
 
 from xdsl.dialects import memref
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.diagnostics import PlanError
@@ -15,6 +15,7 @@ from memdialect.ir.cfg import exits
 from memdialect.ir.linalg import loop_structure
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import ancestor_in, block_of, is_terminator, op_name
+from memdialect.ir.values import owning_op
 
 
 def create_constant(state: FunctionDispatch, constant: ConstantRequest) -> None:
@@ -45,8 +46,7 @@ def create_constant(state: FunctionDispatch, constant: ConstantRequest) -> None:
 
 def replace_placeholder(pending: PendingInsertions, placeholder: SSAValue, whole: SSAValue) -> None:
     """Replace the placeholder of a constant by a view of the buffer that was allocated."""
-    op, views = placeholder.owner, pending.block_defining(placeholder)
-    assert isinstance(op, Operation)
+    op, views = owning_op(placeholder), pending.block_defining(placeholder)
     assert views is not None
     views.builder.insertion_point = InsertPoint.before(op)
     view = memory.leading_view(views.builder, whole, memref_type(placeholder).get_shape())

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, StringAttr, UnitAttr, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from memdialect.analysis.program import Program
@@ -21,6 +21,7 @@ from memdialect.dispatch.pending import PendingBlock, PendingInsertions, Rank, S
 from memdialect.dispatch.registry import Registry
 from memdialect.dispatch.selection import Choice, Moves, Selector
 from memdialect.ir.ops import nested_ops, op_name
+from memdialect.ir.values import owning_op
 
 
 def dispatch(
@@ -85,8 +86,7 @@ def _number_buffers(choices: Sequence[Choice]) -> None:
         for buffer in _buffers(choice.attempt).values():
             served.setdefault(buffer, []).append(choice.number)
     for buffer, numbers in served.items():
-        assert isinstance(buffer.owner, Operation)
-        buffer.owner.attributes[WORKSPACE_OF] = DenseArrayBase.from_list(i64, numbers)
+        owning_op(buffer).attributes[WORKSPACE_OF] = DenseArrayBase.from_list(i64, numbers)
 
 
 def _finish_code(attempt: VariantAttempt) -> None:

@@ -181,8 +181,8 @@ class Blocks:
             larger: dict[tuple[frozenset[_Block], int], tuple[tuple[_Block, int], ...]] = {}
             for (used, low), placed in islice(grown.items(), _MOST_ORDERS):
                 high = low + sum(block.size for block in used)
-                for block in stack:
-                    for at in () if block in used else (low - block.size, high):
+                for block in (block for block in stack if block not in used):
+                    for at in (low - block.size, high):
                         if block.pinned is None or at in block.pinned:
                             larger[used | {block}, min(at, low)] = (*placed, (block, at))
                 self._budget.spend(3 * len(stack))

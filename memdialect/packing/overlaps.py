@@ -122,8 +122,8 @@ def _in_large_enough_pools(
         old, new = named[source], named[result]
         size = old.size + new.size - shifts.most_shared(old.size, new.size)
         fitting = [name for name in old.pools if name in new.pools and capacities[name] >= size]
-        for name in (source, result) if fitting else ():
-            if fitting[0] in (candidates := moved[name].pools):
+        for name in (source, result):
+            if fitting and fitting[0] in (candidates := moved[name].pools):
                 moved[name] = replace(moved[name], pools=candidates[candidates.index(fitting[0]) :])
     return moved
 

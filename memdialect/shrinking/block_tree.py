@@ -13,7 +13,7 @@ from memdialect.analysis.control_flow import SEQUENTIAL
 from memdialect.analysis.program import Program
 from memdialect.dialect import ScopeOp
 from memdialect.ir.ops import op_name
-from memdialect.shrinking.buffers import BlockBuffers, FunctionFacts, OuterBuffer, constant_globals
+from memdialect.shrinking.buffers import BlockBuffers, FunctionFacts, OuterBuffer
 from memdialect.shrinking.model import BlockBuffer, BlockSchedule, ScheduleStep
 from memdialect.shrinking.steps import BlockSteps
 from memdialect.targets import Control
@@ -52,13 +52,10 @@ class BlockTree:
         self._bodies: dict[Function, list[BlockNode]] = {}
         self._outer_buffers: dict[Function, _OuterBuffers] = {}
         self._facts: dict[Function, FunctionFacts] = {}
-        constants: dict[Block | None, set[str | None]] = {}
         for function in reversed(program.functions):
-            if (scope := function.op.parent) not in constants:
-                constants[scope] = constant_globals(function.op)
             aliases = program.memory(function).aliases
             phi_inputs = {origin.value for phi in aliases.phis.values() for origin in phi.origins}
-            self._facts[function] = FunctionFacts(program, aliases, constants[scope], phi_inputs)
+            self._facts[function] = FunctionFacts(program, aliases, phi_inputs)
             # The threads of a GPU kernel may share its buffers.
             may_change = op_name(function.op) == "func.func"
             outer = self._outer_buffers.get(function, {})

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, NoneAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from memdialect.analysis.aliasing.aliases import Aliases
-from memdialect.analysis.aliasing.origins import Origin, OriginKind
+from memdialect.analysis.aliasing.origins import Origin
 from memdialect.analysis.dependence.movable_storage import (
     can_change_storage,
     can_rewrite_uses,
@@ -18,8 +18,6 @@ from memdialect.analysis.dependence.movable_storage import (
 )
 from memdialect.analysis.program import Program
 from memdialect.dialect import AllocOp, BufferOp, StorageType, space_name
-from memdialect.ir.attributes import text
-from memdialect.ir.inherent import symbol_name
 from memdialect.ir.memref import is_memref, memref_type, row_major_strides, static_strides
 from memdialect.ir.ops import ancestor_in, op_name, region_of
 from memdialect.ir.view_ops import is_layout_only_view
@@ -76,12 +74,6 @@ def storage_of(buffer: BlockBuffer) -> AllocOp:
     return storage
 
 
-def constant_globals(function: Operation) -> set[str | None]:
-    """The names of the constants that `function` can refer to."""
-    siblings = function.parent.ops if function.parent is not None else ()
-    return {symbol_name(op) for op in siblings if op.get_attr_or_prop("constant") is not None}
-
-
 class OuterBuffer(NamedTuple):
     """A buffer from outside a block that is born or dies in it, and so is counted there."""
 
@@ -97,7 +89,6 @@ class FunctionFacts:
 
     program: Program
     aliases: Aliases
-    constants: Container[str | None]
     phi_inputs: Container[SSAValue]
     """The buffers that reach a block argument or a region's result, perhaps round a loop."""
 
@@ -126,7 +117,8 @@ class BlockBuffers:
         return [
             self._buffers.get(origin) or self._describe(origin)
             for origin in self.aliases.backing(value)
-            if not isinstance(origin.value.type, StorageType) and not self._is_constant(origin)
+            if not isinstance(origin.value.type, StorageType)
+            and not self.program.is_constant(self.aliases.function, origin)
         ]
 
     def is_shared(self, value: SSAValue) -> bool:
@@ -138,10 +130,6 @@ class BlockBuffers:
 
     def reaches_phi(self, value: SSAValue) -> bool:
         return value in self._facts.phi_inputs
-
-    def _is_constant(self, origin: Origin) -> bool:
-        name = origin.op.get_attr_or_prop("name") if origin.kind is OriginKind.GLOBAL else None
-        return name is not None and text(name) in self._facts.constants
 
     def _is_unplanned(self, tenant: BufferOp) -> bool:
         if tenant not in self._unplanned:

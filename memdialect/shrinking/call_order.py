@@ -128,7 +128,6 @@ def _peaks(program: Program) -> dict[tuple[Operation, str], float]:
     usage = PeakUsage(frames)
     return {
         (frame.op, space): usage.live(frame, Memory(space)).size
-        for frame in frames.all
-        if frame.is_function and not frame.in_parent_arena
+        for frame in frames.roots
         for space in usage.spaces
     }

@@ -31,12 +31,8 @@ class SideEffects:
         aliases = self._program.memory(function).aliases
         for _, access in aliases.accesses_in(op):
             for origin in aliases.backing(access.value):
-                if origin.is_exposed and not self._is_constant(function, origin):
+                if origin.is_exposed and not self._program.is_constant(function, origin):
                     yield origin, access
-
-    def _is_constant(self, function: Function, origin: Origin) -> bool:
-        declared = self._program.global_of(function, origin)
-        return declared is not None and declared.get_attr_or_prop("constant") is not None
 
     def _has_no_other_effect(self, op: Operation) -> bool:
         graph = self._program.graph
@@ -57,5 +53,5 @@ class SideEffects:
     def _is_own(self, function: Function, origin: Origin) -> bool:
         """Whether only the function and its caller reach some memory, or it never changes."""
         if origin.kind is OriginKind.GLOBAL:
-            return self._is_constant(function, origin)
+            return self._program.is_constant(function, origin)
         return origin.kind is not OriginKind.FOREIGN and origin.summary.captured_by is None

@@ -16,6 +16,7 @@ from memdialect.dispatch.variants.staging import swaps_two_dimensions
 from memdialect.ir.linalg import loop_structure
 from memdialect.ir.memref import is_memref, memref_type
 from memdialect.ir.ops import defining_name, op_name
+from memdialect.ir.values import owning_op
 
 _SBUF, _PSUM = "trn.sbuf", "trn.psum"
 _BIAS_COLUMNS = 512
@@ -88,12 +89,9 @@ def _constant_of(op: Operation, value: SSAValue) -> Attribute | None:
     payload = op.regions[0].block
     if value.owner is payload:
         value = op.operands[payload.args.index(value)]
-    if defining_name(value) != "arith.constant" or not isinstance(
-        value.type, IntegerType | AnyFloat
-    ):
-        return None
-    assert isinstance(value.owner, Operation)
-    return value.owner.get_attr_or_prop("value")
+    if defining_name(value) == "arith.constant" and isinstance(value.type, IntegerType | AnyFloat):
+        return owning_op(value).get_attr_or_prop("value")
+    return None
 
 
 def _bias(op: Operation) -> tuple[Operation, int, Attribute] | None:
