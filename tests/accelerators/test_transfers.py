@@ -68,6 +68,23 @@ def guarded_prefetch(end, limit):
     }}"""
 
 
+def while_loop(before, after):
+    return f"""scf.while : () -> () {{ {before} scf.condition(%c) }} do {{ {after} scf.yield }}
+    """
+
+
+def token_round_a_while(after):
+    return f"""%t0 = gpu.wait async
+    %last = scf.while (%s = %t0) : (!gpu.async.token) -> !gpu.async.token {{
+      scf.condition(%c) %s : !gpu.async.token
+    }} do {{
+    ^bb0(%t: !gpu.async.token):
+      %u = gpu.memcpy async [{after}] %out, %source : !m, !m
+      scf.yield %u : !gpu.async.token
+    }}
+    gpu.wait [%last]"""
+
+
 def execute(token, what, *after):
     return f"""{token} = async.execute [{", ".join(after)}] {{
       memref.copy {what}, %out : !m to !m
@@ -114,6 +131,9 @@ FINISHED = {
           scf.yield %u : !gpu.async.token
         }
         gpu.wait [%last]""",
+    "while": while_loop(start("%c0"), wait("%c0")) + wait("%c0"),
+    "while, started before": start("%c0") + while_loop(wait("%c0"), start("%c0")),
+    "gpu token round a while": token_round_a_while("%t"),
     "same condition": f"scf.if %c {{ {start('%c0')} }} scf.if %c {{ {wait('%c0')} }}",
     "declared tag": SEND + SENT,
     "declared queue": ENQUEUE + "func.call @flush() : () -> ()",
@@ -134,6 +154,10 @@ UNFINISHED = {
     "loop may be empty": f"{start('%c0')} scf.for %i = %c0 to %n step %c1 {{ {wait('%c0')} }}",
     "two under one tag": start("%c0") * 2 + wait("%c0"),
     "many under one tag": f"scf.for %i = %c0 to %n step %c1 {{ {start('%c0')} }} {wait('%c0')}",
+    "while ends before its wait": while_loop(start("%c0"), wait("%c0")),
+    "while may not run its body": start("%c0") + while_loop("", wait("%c0")),
+    "while starts many": while_loop("", start("%c0")) + wait("%c0"),
+    "gpu, only the last token of a while": token_round_a_while("%t0"),
     "no epilogue": double_buffered("%c8", ""),
     "wrong epilogue": double_buffered("%c1000", wait("%c0")),
     "prefetch past the end": guarded_prefetch("%c8", "%c1000"),

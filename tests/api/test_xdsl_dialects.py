@@ -101,6 +101,31 @@ def test_memref_stream_takes_what_linalg_takes(pipeline, middle, size):
     assert planned_bytes(lowered(between(middle), pipeline)) == size
 
 
+@pytest.mark.parametrize("pipeline", [STREAM, OPTIMIZED])
+def test_memref_stream_is_tiled(pipeline):
+    type_ = "memref<8x8xf64>"
+    rows = [[float((3 * i + j) % 5) for j in range(8)] for i in range(8)]
+    text = (
+        between(PRODUCT).replace("public", "private")
+        + f"""
+    memref.global "private" @x : {type_} = dense<{rows}>
+    memref.global "private" @y : {type_} = uninitialized
+    func.func private @printMemrefF64(memref<*xf64>)
+    func.func @main() {{
+      %x = memref.get_global @x : {type_}
+      %y = memref.get_global @y : {type_}
+      func.call @f(%x, %y) : ({type_}, {type_}) -> ()
+      %shown = memref.cast %y : {type_} to memref<*xf64>
+      func.call @printMemrefF64(%shown) : (memref<*xf64>) -> ()
+      func.return
+    }}"""
+    )
+    module = lowered(text, pipeline)
+    assert planned_bytes(module, shrink=True) < 1024
+    loops = print_module(lowered(print_module(module), "convert-memref-stream-to-loops"))
+    assert upstream.run(loops).split("data =")[1] == upstream.run(text).split("data =")[1]
+
+
 @pytest.mark.parametrize("last", ["", ",memref-streamify", LOOPS.removeprefix(STREAM)])
 def test_packed_lanes(last):
     module = lowered(

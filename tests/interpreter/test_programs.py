@@ -170,3 +170,49 @@ func.func @main() {
 
 def test_control_flow_and_globals_are_those_of_mlir():
     assert interpret(transformed(CONTROL)) == upstream.run(CONTROL)
+
+
+SHAPES_AND_ADDRESSES = """
+func.func @main() {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c3 = arith.constant 3 : index
+  %a = memref.alloc(%c3) : memref<?x2xf32>
+  %unranked = memref.cast %a : memref<?x2xf32> to memref<*xf32>
+  %rank = memref.rank %unranked : memref<*xf32>
+  vector.print %rank : index
+  %flipped = memref.transpose %a (i, j) -> (j, i)
+    : memref<?x2xf32> to memref<2x?xf32, strided<[1, 2]>>
+  %columns = memref.dim %flipped, %c1 : memref<2x?xf32, strided<[1, 2]>>
+  vector.print %columns : index
+
+  %v = arith.constant dense<[[1.5, -2.0], [0.25, 8.0], [3.0, 4.0]]> : vector<3x2xf32>
+  %flat = vector.shape_cast %v : vector<3x2xf32> to vector<6xf32>
+  %fused = vector.fma %flat, %flat, %flat : vector<6xf32>
+  %mixed = vector.shuffle %flat, %fused [7, 0, 9, 5, 11, 2] : vector<6xf32>, vector<6xf32>
+  vector.print %mixed : vector<6xf32>
+  %row = memref.collapse_shape %a [[0, 1]] : memref<?x2xf32> into memref<?xf32>
+  vector.store %mixed, %row[%c0] : memref<?xf32>, vector<6xf32>
+  %x = memref.load %flipped[%c0, %c1] : memref<2x?xf32, strided<[1, 2]>>
+  vector.print %x : f32
+
+  %start = memref.extract_aligned_pointer_as_index %a : memref<?x2xf32> -> index
+  %c12 = arith.constant 12 : index
+  %fourth = arith.addi %start, %c12 : index
+  %bits = arith.index_cast %fourth : index to i64
+  %pointer = llvm.inttoptr %bits : i64 to !llvm.ptr
+  %y = llvm.load %pointer : !llvm.ptr -> f32
+  %z = math.fma %x, %y, %y : f32
+  llvm.store %z, %pointer : f32, !llvm.ptr
+  %stored = memref.load %a[%c1, %c1] : memref<?x2xf32>
+  vector.print %stored : f32
+  memref.dealloc %a : memref<?x2xf32>
+  return
+}
+"""
+
+
+@pytest.mark.parametrize("pipeline", ["", "mem-plan{lower=false}", "mem-plan"])
+def test_shapes_and_addresses_are_those_of_mlir(pipeline):
+    expected = upstream.run(SHAPES_AND_ADDRESSES)
+    assert interpret(transformed(SHAPES_AND_ADDRESSES, pipeline)) == expected

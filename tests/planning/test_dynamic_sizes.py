@@ -314,3 +314,75 @@ USE_GARBAGE = "%db = memref.alloc(%n) : $D\nfill db 1\nshow db"
 def test_a_size_that_is_never_used_may_be_huge(type_, passed, body):
     text = BESIDE_GARBAGE.replace("GIVEN", type_).replace("PASSED", passed).replace("BODY", body)
     check(text, "")
+
+
+# Where the condition is false, the size is negative.
+GUARDED_CALLS = """
+func.func @main() {
+  %six = arith.constant 6 : index
+  %negative = arith.constant -5 : index
+  %true = arith.constant true
+  %false = arith.constant false
+  func.call @kernel(%six, %true) : (index, i1) -> ()
+  func.call @kernel(%negative, %false) : (index, i1) -> ()
+  return
+}"""
+
+
+def test_a_buffer_that_outlives_the_branch_that_computes_its_size():
+    text = """
+    func.func @kernel(%n: index, %c: i1) {
+      constants
+      %dz = memref.alloc(%c2) : $D
+      fill dz 9
+      %dr = scf.if %c -> $D {
+        %m = arith.subi %n, %c1 : index
+        %da = memref.alloc(%m) : $D
+        fill da 1
+        scf.yield %da : $D
+      } else {
+        scf.yield %dz : $D
+      }
+      new t
+      mix dr t
+      show dr
+      show t
+      return
+    }"""
+    assert check(text + GUARDED_CALLS)[1].mallocs == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "fill da 1",
+        """linalg.fill ins(%k : i32) outs(%da : $D)
+        show da
+        linalg.fill ins(%l : i32) outs(%da : $D)""",
+        """%db = memref.alloc(%m) : $D
+        fill db 2
+        linalg.mul ins(%db, %db : $D, $D) outs(%da : $D)""",
+    ],
+    ids=["plain", "split", "in place"],
+)
+@pytest.mark.parametrize("options", ["", "entry=main", "typed-storage=true"])
+def test_a_result_of_dynamic_size_in_the_storage_of_its_caller(body, options):
+    text = f"""
+    func.func private @make(%n: index) -> $D {{
+      constants
+      %k = arith.constant 4 : i32
+      %l = arith.constant 5 : i32
+      %m = arith.subi %n, %c1 : index
+      %da = memref.alloc(%m) : $D
+      {body}
+      return %da : $D
+    }}
+    func.func @kernel(%n: index, %c: i1) {{
+      scf.if %c {{
+        %dr = func.call @make(%n) : (index) -> $D
+        show dr
+        memref.dealloc %dr : $D
+      }}
+      return
+    }}"""
+    assert check(text + GUARDED_CALLS, options)[1].leaked == 0

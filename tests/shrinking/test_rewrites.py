@@ -72,6 +72,25 @@ def test_a_window_holds_no_padding():
     assert exact(net.module([y])).arena <= window + result + one_pixel
 
 
+@pytest.mark.parametrize("value", [1, 3])
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda net, x: x,
+        lambda net, x: net.transpose(x, (0, 2, 1, 3)),
+        lambda net, x: net.subview(x, (0, 1, 1, 0), (1, 5, 4, 4), (1, 2, 2, 1)),
+        lambda net, x: net.subview(x, (0, 1, 0, 0), (1, 1, 9, 4)),
+    ],
+    ids=["nothing", "transpose", "strided crop", "a row of padding"],
+)
+def test_padding_around_padding(between, value):
+    net = Network(alignment=4)
+    inner = net.pad(net.conv(net.argument((1, 7, 6, 2)), 4), (3, 2), (2, 1))
+    outer = net.pad(between(net, inner), (1, 1), (2, 2), value)
+    before, after = exact(net.module([net.conv(outer, 2, (3, 3))])).peaks
+    assert after < before / 2
+
+
 def test_an_upsampled_image_is_never_whole():
     net = Network(alignment=4)
     x = net.conv(net.argument((1, 16, 4, 2)), 8)
