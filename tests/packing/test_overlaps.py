@@ -6,7 +6,8 @@ from random import Random
 import pytest
 
 from memdialect.packing import Buffer, DoesNotFit, Pool, pack
-from memdialect.packing.overlaps import Overlap, pack_overlapping
+from memdialect.packing.overlap_stacks import Overlap
+from memdialect.packing.overlaps import pack_overlapping
 from memdialect.support.intervals import intersect
 from memdialect.support.shifts import Shifts
 

@@ -13,7 +13,8 @@ from memdialect.analysis.pools import access_cost
 from memdialect.diagnostics import Note, PlanError
 from memdialect.dialect.attributes import FRAME_OFFSETS, PINNED, frame_offsets
 from memdialect.ir.attributes import integer
-from memdialect.packing.overlaps import Overlap, pack_overlapping
+from memdialect.packing.overlap_stacks import Overlap
+from memdialect.packing.overlaps import pack_overlapping
 from memdialect.support.intervals import Interval, in_strips, profile
 from memdialect.support.units import align_up
 from memdialect.targets import Pool

@@ -20,7 +20,7 @@ from memdialect.dialect import AllocOp, BufferOp
 from memdialect.ir.builder import IndexBuilder
 from memdialect.ir.memref import memref_type
 from memdialect.ir.ops import nested_ops
-from memdialect.packing.overlaps import Overlap, pressure_of
+from memdialect.packing.overlap_stacks import Overlap, pressure_of
 from memdialect.support.intervals import intersect
 from memdialect.transforms.common.rebinding import rebind
 from memdialect.transforms.common.rewriting import copy_name
