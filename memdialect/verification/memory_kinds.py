@@ -82,6 +82,8 @@ def check_can_be_placed(frames: Frames, is_typed: bool) -> None:
 
 def unaddressed(frames: Frames) -> Iterator[tuple[Origin, Pool]]:
     """The origins that the plan does not place, in a named space whose addresses it assigns."""
+    if not frames.fixed_pools:
+        return
     used = {pool.space: pool for storage in frames.storages for pool in storage.candidates}
     fixed = {
         space: pool

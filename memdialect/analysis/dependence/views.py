@@ -81,10 +81,14 @@ class Views:
         is_view = isinstance(op, Operation) and self.program.table.is_view(op)
         return defining_operands(value)[0] if is_view else None
 
+    def memref_source(self, value: SSAValue) -> SSAValue | None:
+        """The same, but not for the offset, sizes or strides that a view op may also give."""
+        return self.source(value) if value.type.name.endswith("memref") else None
+
     def is_view_of(self, value: SSAValue | None, root: SSAValue) -> bool:
         """Whether `value` is `root`, or is made of it by view ops alone."""
         while value is not None and value is not root:
-            value = self.source(value) if value.type.name.endswith("memref") else None
+            value = self.memref_source(value)
         return value is root
 
     def users(self, value: SSAValue) -> dict[Operation, list[int]]:

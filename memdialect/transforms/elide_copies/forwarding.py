@@ -81,11 +81,8 @@ class Forwarder:
             return None
         if not self._may_move(source, target) or not self._is_target_free(source, copy, start):
             return None
-        late = ops_to_hoist(self._dominance, [target], start, self._source_of_memref)
+        late = ops_to_hoist(self._dominance, [target], start, self._views.memref_source)
         return None if late is None else Forwarding(copy, source, start, late[::-1])
-
-    def _source_of_memref(self, value: SSAValue) -> SSAValue | None:
-        return self._views.source(value) if value.type.name.endswith("memref") else None
 
     def _is_like_output(self, source: Origin, target: SSAValue) -> bool:
         """Whether `target` is an output in the workspace that can stand for `source` in any op."""
